@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sgnmt_py.neural.description import Linear, Norm
-from sgnmt_py.neural.kernels import choose_kernels, onednn
+from sgnmt_py.neural.kernels import choose_kernels, int8_sparse, onednn
 from sgnmt_py.neural.kernels.plain import Keys
 
 PLAIN = choose_kernels("float32", "cpu")
@@ -46,6 +46,18 @@ def test_linear(tuned, seed, before, gated):
     x, residual = 3 * torch.randn(rows, inputs * (2 if activation and gated else 1)), torch.randn(rows, outputs)
     actual = tuned.linear(linear, norm, activation)(tuned.put(x), tuned.put(residual))
     assert_close(actual, PLAIN.linear(linear, norm, activation)(x, residual), 0.025)
+
+
+@pytest.mark.skipif(not int8_sparse.suits(128, 64), reason="needs AVX-512 with VNNI and VBMI2")
+@given(seeds, st.sampled_from([128, 384]), st.sampled_from([64, 320]), st.sampled_from([0, 0.02, 0.1, 0.2, 1]))
+def test_the_sparse_product_equals_the_dense_one_to_the_bit(seed, outputs, inputs, share):
+    torch.manual_seed(seed)
+    rng, rows = np.random.default_rng(seed), 1 + seed % 50
+    weights, scales = torch.randint(-64, 65, (outputs, inputs), dtype=torch.int8), torch.rand(outputs)
+    x = (rng.integers(1, 256, (rows, inputs)) * (rng.random((rows, inputs)) < share)).astype(np.uint8)
+    x[-1, : seed % 3 * inputs] = 255
+    sparse, dense = int8_sparse.SparseMatrix(weights, scales), onednn.PackedMatrix(weights, scales)
+    assert (sparse.times(x) == dense.times(x)).all()
 
 
 @given(seeds, st.sampled_from([16, 48, 64, 80, 128]), st.booleans(), st.booleans())

@@ -17,6 +17,7 @@ from sgnmt_py.neural.kernels.simd import (
     LANES,
     Halves,
     Matrix,
+    aligned,
     load,
     maximum,
     minimum,
@@ -26,7 +27,6 @@ from sgnmt_py.neural.kernels.simd import (
 )
 
 _NO_ROWS, _NO_BIAS = np.empty(0, np.int64), np.empty((0, 1), np.float32)
-_CACHE_LINE = 64
 
 
 class Int8Kernels(Kernels):
@@ -46,10 +46,7 @@ class Int8Kernels(Kernels):
         return values
 
     def pool(self, rows: int, width: int, exact: bool = False) -> Array:
-        # NumPy asks for huge pages, which scattered reads need, but does not align its memory to cache lines.
-        dtype = np.dtype(np.float32 if exact else np.uint16)
-        memory = np.empty(rows * width * dtype.itemsize + _CACHE_LINE, np.uint8)
-        return np.ndarray((rows, width), dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+        return aligned(rows, width, np.float32 if exact else np.uint16)
 
     def store(self, pool: Array, rows: Array, values: Array) -> None:
         if pool.dtype == np.uint16:

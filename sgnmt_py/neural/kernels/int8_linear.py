@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from sgnmt_py.neural.description import Activation, Linear, Norm
+from sgnmt_py.neural.kernels.int8_sparse import SparseMatrix, suits
 from sgnmt_py.neural.kernels.onednn import PAIR_LIMIT, PackedMatrix, padded_rows
 from sgnmt_py.neural.kernels.simd import Matrix, extremes, vectorised
 
@@ -28,7 +29,8 @@ class Int8Linear:
             # After an activation, large weights go with rare and large values, so balancing does harm.
             balance = np.ones(weight.shape[1], np.float32) if activation else balance_of(weight)
         rounded, self.scales, self.sums = _round_weights(weight, balance)
-        self.matrix = PackedMatrix(torch.from_numpy(rounded), torch.from_numpy(self.scales))
+        kind = SparseMatrix if activation == "relu" and suits(*weight.shape) else PackedMatrix
+        self.matrix = kind(torch.from_numpy(rounded), torch.from_numpy(self.scales))
         self.bias = np.zeros(len(weight), np.float32) if linear.bias is None else linear.bias.contiguous().numpy()
         gain, shift = (balance, NONE) if norm is None else (part * balance[: len(part)] for part in norm_arrays(norm))
         self._preparation = (gain, shift, -1.0 if norm is None else norm.epsilon, _ACTIVATIONS[activation])
@@ -144,6 +146,7 @@ def _quantise(
     """A negative `epsilon` stands for no norm."""
     inputs = len(gain)
     quantised, ranges = np.empty((rows, inputs), np.uint8), np.empty((len(x), 2), np.float32)
+    quantised[len(x) :] = 0  # or the padding would count as dense
     values = np.empty(inputs, np.float32)
     for row in range(len(x)):
         source = x[row]

@@ -25,9 +25,16 @@ vectorised: Any = numba.njit(**_OPTIONS)
 inlined: Any = numba.njit(**_OPTIONS, forceinline=True)
 
 LANES = 16
+CACHE_LINE = 64
 FLOAT16_MAX = 65504.0
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the lowest bits
 _FLOATS, _HALVES, _INTS = (ir.VectorType(kind, LANES) for kind in (ir.FloatType(), ir.HalfType(), ir.IntType(32)))
+
+
+def aligned(rows: int, width: int, dtype: type[np.generic]) -> NDArray[Any]:
+    """NumPy asks for huge pages, which scattered reads need, but does not align its memory to cache lines."""
+    memory = np.empty(rows * width * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray((rows, width), dtype, memory, -memory.ctypes.data % CACHE_LINE)
 
 
 class _VectorType(types.Type):
@@ -39,14 +46,14 @@ _vector = _VectorType()
 register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any, flags: tuple[str, ...] = ()) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any, flags: tuple[str, ...] = ()) -> Any:
     function_type = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments, fastmath=flags)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, pointee: Any = None) -> Any:
     element = builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
-    return builder.bitcast(element, (_HALVES if kind.dtype == types.uint16 else _FLOATS).as_pointer())
+    return builder.bitcast(element, (pointee or (_HALVES if kind.dtype == types.uint16 else _FLOATS)).as_pointer())
 
 
 @intrinsic
@@ -54,7 +61,7 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
     """`offset` counts elements from the start of a contiguous array of any shape."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        loaded = builder.load(_address(context, builder, array, *arguments), align=2)
+        loaded = builder.load(address(context, builder, array, *arguments), align=2)
         return builder.fpext(loaded, _FLOATS) if array.dtype == types.uint16 else loaded
 
     return _vector(array, types.int64), generate
@@ -64,7 +71,7 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
 def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         stored = builder.fptrunc(arguments[2], _HALVES) if array.dtype == types.uint16 else arguments[2]
-        builder.store(stored, _address(context, builder, array, *arguments[:2]), align=2)
+        builder.store(stored, address(context, builder, array, *arguments[:2]), align=2)
 
     return types.void(array, types.int64, _vector), generate
 
@@ -72,9 +79,9 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
+        pointer = address(context, builder, array, *arguments, cgutils.int8_t)
         for_reading, into_level_two, data = (cgutils.int32_t(flag) for flag in (0, 2, 1))
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_level_two, data)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, into_level_two, data)
 
     return types.void(array, types.int64), generate
 
@@ -88,18 +95,18 @@ def _operation(signature: Any, build: Callable[..., Any]) -> Any:
     return intrinsic(lambda typing, a, b: (signature, generate))
 
 
-def _splat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_FLOATS(ir.Undefined), value, cgutils.int32_t(0))
-    return builder.shuffle_vector(first, first, _INTS([0] * LANES))
+def repeated(builder: Any, value: Any, vector: Any = _FLOATS) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, vector.count)(None))
 
 
 def _total(builder: Any, value: Any) -> Any:
     zero = ir.FloatType()(-0.0)
-    return _call(builder, "llvm.vector.reduce.fadd.v16f32", zero.type, zero, value, flags=("reassoc",))
+    return call(builder, "llvm.vector.reduce.fadd.v16f32", zero.type, zero, value, flags=("reassoc",))
 
 
 def _extreme(which: str, builder: Any, value: Any) -> Any:
-    return _call(builder, f"llvm.vector.reduce.{which}.v16f32", ir.FloatType(), value, flags=("nnan",))
+    return call(builder, f"llvm.vector.reduce.{which}.v16f32", ir.FloatType(), value, flags=("nnan",))
 
 
 def _shift_exponent(builder: Any, value: Any, low_bits: Any) -> Any:
@@ -119,7 +126,7 @@ def _fold(builder: Any, a: Any, b: Any, run: int) -> Any:
 
 
 _unary, _binary = _vector(_vector), _vector(_vector, _vector)
-splat = _operation(_vector(types.float32), _splat)
+splat = _operation(_vector(types.float32), repeated)
 total = _operation(types.float32(_vector), _total)
 largest = _operation(types.float32(_vector), partial(_extreme, "fmax"))
 maximum = _operation(_binary, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))

@@ -5,18 +5,24 @@ import logging
 import os
 import queue
 import secrets
+import sys
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from sgnmt_py.errors import SetupError, SgnmtError
 from sgnmt_py.workers import available_cores
 
-Work = Callable[[list[Any]], list[Any]]
+Work = Callable[[list[Any]], Iterable[Any]]
 _ATTEMPTS = 4
 _CPU_CHUNK, _GPU_CHUNK = 256, 4096  # items that a worker gets at a time
 _CHUNKS_PER_WINDOW = 4  # for each worker
+_MAP_CHUNK = 32  # small, as its outcomes are whole lattices
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 class _Task(NamedTuple):
@@ -32,11 +38,11 @@ class _Actor:
         self._work = build(cores)
 
     def work(self, items: list[Any]) -> list[Any]:
-        return self._work(items)
+        return list(self._work(items))
 
 
 class Cluster:
-    """Each worker calls `build(cores)` once, for the function that turns a list of items into a list of outcomes.
+    """Each worker calls `build(cores)` once, for the function that turns a list of items into their outcomes.
 
     With no `address`, Ray starts for this machine alone. By default there is a worker for each GPU, if `use_gpus`
     and there are any, and else for each group of `cores`.
@@ -90,6 +96,17 @@ class Cluster:
             self._tasks.put(task)
         return [task.future for task in tasks]
 
+    def map(self, items: Iterable[Any]) -> Iterator[Any]:
+        """The outcomes in the order of their items, which are read only a few chunks ahead."""
+        pending: deque[Future[list[Any]]] = deque()
+        remaining = iter(items)
+        while window := list(islice(remaining, self.workers * _MAP_CHUNK)):
+            pending += self.submit(window)
+            while len(pending) > _CHUNKS_PER_WINDOW * self.workers:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+
     def _serve(self, slot: int) -> None:
         """Keep one actor alive and fed. While there is no room for its replacement, the others take its work."""
         ray, failed_starts = self._ray, 0
@@ -106,6 +123,8 @@ class Cluster:
             else:
                 failed_starts = 0
                 self._feed(actor)
+            if not self._closed:
+                ray.kill(actor)  # one that is only out of reach would keep the cores that its replacement needs
 
     def _feed(self, actor: Any) -> None:
         """Returns when the actor is lost or the cluster closes."""
@@ -137,30 +156,49 @@ def _explained(error: Exception, what: str) -> BaseException:
 def _connect(address: str | None) -> Any:
     if not importlib.util.find_spec("ray"):
         raise SetupError("workers need Ray: install this package with its extra `ray`")
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    own: dict[str, Any] = {}
-    if address is None:
-        # Whoever can reach Ray's ports can run code, so they are on loopback and need a token.
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-        os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex())
-        own = {"include_dashboard": False, "num_cpus": available_cores(), "_node_ip_address": "127.0.0.1"}
-    import ray
-
     try:
-        ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **own)
+        if address and address != "local":
+            import ray
+
+            ray.init(address, **_QUIET)
+        else:
+            with private_ray(secrets.token_hex()) as ray:
+                # Without "local", Ray would join the cluster of RAY_ADDRESS, or the last one started on this machine.
+                own = {"include_dashboard": False, "num_cpus": available_cores(), "_node_ip_address": "127.0.0.1"}
+                ray.init("local", **own, **_QUIET)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise SetupError(f"cannot reach Ray at {address or 'this machine'}: {str(error).splitlines()[0]}") from None
     return ray
 
 
+@contextmanager
+def private_ray(token: str) -> Iterator[Any]:
+    """Imports Ray so that the nodes started within are on loopback, ask for the token, and contact no other host.
+
+    Whoever can reach Ray's ports can run code. And even with its dashboard and usage reports turned off, Ray's API
+    server asks the cloud providers' metadata addresses and reports that reports are off. No option leaves it out.
+    """
+    if "ray" in sys.modules:
+        raise SetupError("Ray is already imported, too early to keep it private: start it, and give --ray_address")
+    os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=token)
+    from unittest.mock import patch
+
+    import ray
+
+    with patch("ray._private.node.Node.start_api_server"):
+        yield ray
+
+
 def _share_out(nodes: list[Any], workers: int | None, cores: int | None, use_gpus: bool) -> tuple[int, int, float]:
-    """The number of workers, and the cores and GPUs of each."""
+    """The number of workers, and the cores and GPUs of each. A worker's cores and GPU must be on one node."""
     resources = [node["Resources"] for node in nodes if node["Alive"]]
     gpus = int(sum(each.get("GPU", 0) for each in resources)) * use_gpus
-    sizes = [int(each.get("CPU", 0)) for each in resources if each.get("GPU") or not gpus]
-    workers = workers or gpus or max(1, sum(size // (cores or 2) for size in sizes))
-    choices = [cores] if cores else range(max(sizes, default=0), 0, -1)
-    fitting = next((choice for choice in choices if sum(size // choice for size in sizes) >= workers), None)
-    if not fitting:
-        raise SetupError(f"{workers} workers of {cores or 1} cores do not fit on {sum(sizes)} cores: ask for fewer")
-    return workers, fitting, gpus and 1 / -(-workers // gpus)
+    sizes = [(int(each.get("CPU", 0)), int(each.get("GPU", 0))) for each in resources if each.get("GPU") or not gpus]
+    workers = workers or gpus or max(1, sum(size // (cores or 2) for size, _ in sizes))
+    sharing = gpus and -(-workers // gpus)  # workers on one GPU
+    for choice in [cores] if cores else range(max(sizes, default=(0, 0))[0], 0, -1):
+        if sum(min(size // choice, own_gpus * sharing or workers) for size, own_gpus in sizes) >= workers:
+            return workers, choice, sharing and 1 / sharing
+    total = sum(size for size, _ in sizes)
+    raise SetupError(f"{workers} workers of {cores or 1} cores do not fit on {total} cores: ask for fewer")

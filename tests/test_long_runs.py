@@ -4,13 +4,13 @@ import gzip
 import json
 import os
 import resource
-import secrets
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from run_tools import contents, two_nodes
 
 from sgnmt_py.cli.main import main
 
@@ -32,17 +32,6 @@ class Trap(WordCount):
             os.kill(os.getpid(), number)
         return job
 """
-TWO_NODES = """
-import sys
-from ray.cluster_utils import Cluster
-
-cluster = Cluster()
-for _ in range(2):
-    cluster.add_node(num_cpus=1, include_dashboard=False, node_ip_address="127.0.0.1")
-print(cluster.address, flush=True)
-sys.stdin.read()
-cluster.shutdown()
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -61,10 +50,6 @@ def decode(arguments, **options):
 
 def here(arguments):
     return main(["decode", *f"{JOB} {arguments}".split()])
-
-
-def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def test_resuming_after_five_kills_gives_the_unbroken_output_in_every_format():
@@ -141,14 +126,8 @@ def test_workers_on_this_machine_give_the_output_of_one_process_though_one_is_ki
 
 
 def test_a_two_node_cluster_gives_the_output_of_one_process_though_a_worker_is_killed():
-    pytest.importorskip("ray")
     here("--outputs jsonl --output_path whole")
-    environment = os.environ | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", TWO_NODES], env=environment, text=True, **pipes) as nodes:
-        address = nodes.stdout.readline().strip()
-        assert address.startswith("127.0.0.1:")
+    with two_nodes() as (address, environment):
         Path("trap700").write_text(str(signal.SIGKILL.value))
         spread = decode(f"--outputs jsonl --workers 2 --ray_address {address}", env=environment, timeout=200)
     assert spread.stdout == Path("whole").read_text()

@@ -28,6 +28,8 @@ def run(argv: list[str]) -> int:
     report = Report(quiet=options.verbosity in ("warn", "error"), shows_output=destination.is_terminal)
     source = open_source(options)
     distributed = options.workers is not None or options.ray_address
+    if distributed and options.device.partition(":")[2].strip("0"):
+        raise SetupError("a worker sees only its own GPU: give --device cuda, and choose GPUs by CUDA_VISIBLE_DEVICES")
     # With workers, this process only reads, checks and writes, so it needs no GPU.
     decoder = build_decoder(Options(options.given | {"device": "cpu"}) if distributed and neural else options, source)
     style = Style(list(decoder.weights), options.postprocessing, decoder.vocabulary)

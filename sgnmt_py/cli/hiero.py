@@ -5,7 +5,11 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
 
+from sgnmt_py.cli.options import OPTIONS
 from sgnmt_py.cli.parser import Parser
 from sgnmt_py.cli.values import positive
 from sgnmt_py.errors import SetupError
@@ -58,7 +62,9 @@ def _parser() -> Parser:
     )
     add("--density", type=int, metavar="N", help="a lattice's most arcs for each source word (default: 100)")
     add("--pop_limit", type=int, metavar="N", help="derivations tried for each span (default: 200)")
-    add("--threads", type=positive, metavar="N", help="cores to use (default: all)")
+    for option in (OPTIONS[name] for name in ("threads", "workers", "ray_address")):
+        kind = {"type": positive, "metavar": "N"} if option.type is int else {"metavar": "X"}
+        add(f"--{option.name}", help=option.help, **kind)
 
     add = command("import", _import, "make a model of a grammar from cdec or Joshua", "the model's folder")
     add("--format", required=True, choices=("cdec", "joshua"))
@@ -96,20 +102,32 @@ def _train(options: argparse.Namespace, log: Callable[[str], None]) -> int:
 
 
 def _lattices(options: argparse.Namespace, log: Callable[[str], None]) -> int:
-    from sgnmt_py.hiero.decoder import Hiero
+    from sgnmt_py.cluster import Cluster
     from sgnmt_py.hiero.writing import write_lattices
 
-    decoder = Hiero(options.model, **_given(options, "pop_limit", "density"))
-    started, count, failed = time.perf_counter(), 0, 0
-    for error in write_lattices(decoder, options.src_test, options.out, options.nbest, options.threads):
-        count, failed = count + 1, failed + bool(error)
-        if error:
-            print(f"error: line {count}: {error}", file=sys.stderr)
+    build = partial(_translator, options.model, _given(options, "pop_limit", "density"), options.nbest)
+    translate = build(options.threads)  # With workers, this only checks the set-up.
+    with ExitStack() as stack:
+        if options.workers or options.ray_address:
+            cluster = Cluster(build, options.workers, options.ray_address, options.threads, use_gpus=False)
+            translate = stack.enter_context(cluster).map
+        started, count, failed = time.perf_counter(), 0, 0
+        for error in write_lattices(translate, options.src_test, options.out, bool(options.nbest)):
+            count, failed = count + 1, failed + bool(error)
+            if error:
+                print(f"error: line {count}: {error}", file=sys.stderr)
     if os.path.exists(os.path.join(options.out, f"{count + 1}.fst.gz")):
         print(f"warning: the older lattices past {count} in {options.out} do not fit the new wmap", file=sys.stderr)
     speed = f"{count / (time.perf_counter() - started):.1f} sentences/s"
     log(f"wrote {count - failed} lattices to {options.out}, {speed}" + (f", {failed} failed" if failed else ""))
     return 1 if failed else 0
+
+
+def _translator(model: str, settings: dict[str, int], nbest: int | None, threads: int | None) -> Any:
+    from sgnmt_py.hiero.decoder import Hiero
+    from sgnmt_py.hiero.writing import translator
+
+    return translator(Hiero(model, **settings), nbest, threads)
 
 
 def _import(options: argparse.Namespace, log: Callable[[str], None]) -> int:

@@ -135,7 +135,7 @@ GROUPS = {
     "cores and clusters": [
         Option("threads n_cpu_threads", "cores to use, by each worker if there are any (default: all)", int),
         Option("batch_size", "the most sentences in flight", int),
-        Option("workers", "decode in this many Ray actors, each with a GPU or a group of cores", int),
+        Option("workers", "work in this many Ray actors, each with a group of cores, and a GPU for nmt", int),
         Option("ray_address", "a running Ray cluster, or auto (default: start one for this machine only)"),
     ],
     "output": [

@@ -1,10 +1,11 @@
 """A folder of lattices as HiFST lays them out: `N.fst.gz` for line N, their word map, and the best strings."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,27 +22,42 @@ from sgnmt_py.saving import refuse_overwriting, write_file
 _BOUNDARY_IDS = INDEXING_SCHEMES["hifst"]
 
 
-def write_lattices(
-    decoder: Hiero, source: PathLike, folder: PathLike, nbest: int | None = None, threads: int | None = None
-) -> Iterator[InputError | None]:
-    """Yields for each line why it failed, or None. A line that fails keeps its place, with an empty lattice."""
-    paths = [os.path.join(folder, name) for name in ["wmap", "1best.txt"] + ["nbest.txt"] * bool(nbest)]
-    refuse_overwriting(paths, [os.fspath(source)])
-    lines = read_lines(source)
-    lines = chain(list(islice(lines, 1)), lines)  # A source that cannot be read leaves an earlier output alone.
+class Translated(NamedTuple):
+    lattice: Lattice | None
+    text: str
+    entries: list[str]  # of the n-best list, without their id
+
+
+Translate = Callable[[Iterable[str]], Iterator[Translated | InputError]]
+
+
+def translator(decoder: Hiero, nbest: int | None = None, threads: int | None = None) -> Translate:
+    """A function from lines to all that is written of each, or why it failed."""
     template = "{} ||| " + " ".join(f"{_literal(name)}= {{:.6g}}" for name in decoder.model.weights) + " ||| {:.6f}\n"
 
-    def finish(translation: Translation) -> tuple[Lattice | None, str, list[str]]:
+    def finish(translation: Translation) -> Translated:
         candidates = translation.nbest(nbest) if nbest else []
         entries = [template.format(" ".join(words), *features, score) for words, score, features in candidates]
-        return translation.lattice, translation.text, entries
+        return Translated(translation.lattice, translation.text, entries)
+
+    return lambda lines: decoder.translate_all(lines, finish, threads)
+
+
+def write_lattices(
+    translate: Translate, source: PathLike, folder: PathLike, with_nbest: bool = False
+) -> Iterator[InputError | None]:
+    """Yields for each line why it failed, or None. A line that fails keeps its place, with an empty lattice."""
+    paths = [os.path.join(folder, name) for name in ["wmap", "1best.txt"] + ["nbest.txt"] * with_nbest]
+    refuse_overwriting(paths, [os.fspath(source)])
+    results = translate(read_lines(source))
+    results = chain(list(islice(results, 1)), results)  # A run that cannot start leaves an earlier output alone.
 
     os.makedirs(folder, exist_ok=True)
     with ExitStack() as stack:
         word_map, best, *lists = (stack.enter_context(open(path, "wb")) for path in paths)
         ids = {"<eps>": 0, **dict(zip(BOUNDARY_WORDS, _BOUNDARY_IDS, strict=True))}
         word_map.writelines(f"{word} {number}\n".encode() for word, number in ids.items())
-        for index, result in enumerate(decoder.translate_all(lines, finish, threads)):
+        for index, result in enumerate(results):
             lattice, text, entries = (None, "", []) if isinstance(result, InputError) else result
             if lattice:
                 words = lattice.words or ()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from contenders import T5_PREFIX
+from contenders.translators import T5_PREFIX
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from sgnmt_py import Decoder, Forced, Nmt

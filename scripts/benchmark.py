@@ -2,12 +2,14 @@
 
     python scripts/benchmark.py DATA --jobs news,rescoring
 
-Every run is a fresh process that meets its input for the first time. Start-up, which is loading the model and
-translating one other sentence, is reported apart. Figures are medians over the rounds, and each ratio is against
-the job's first row in the same round. docs/results.md describes the folder DATA.
+Every run is a fresh process that meets its input for the first time. Start-up, which is loading and working through
+one other sentence, is reported apart. Figures are medians over the rounds, and each ratio is a row's speed over that
+of the nearest row above it that has none, in the same round. docs/results.md describes the folder DATA.
 """
 
 import argparse
+import contextlib
+import io
 import multiprocessing
 import resource
 import statistics
@@ -18,52 +20,63 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import contenders
-import sacrebleu
-from contenders import Contender, Task
+from contenders.jobs import JOBS, as_command
+from contenders.task import CORPORA, Row, Task, stage
 
-from sgnmt_py.files import read_lines
+from sgnmt_py.cli.values import positive
 from sgnmt_py.workers import available_cores
 
 T = TypeVar("T")
-NEWS = ("wmt/newstest2014.en-de.en", "wmt/newstest2014.en-de.de")
-CAPTIONS = ("hiero-lattices/test_2016_flickr/src.en", "hiero-lattices/test_2016_flickr/ref.de")
-JOBS: dict[str, tuple[tuple[str, str], dict[str, Contender]]] = {
-    "news": (NEWS, {"CTranslate2": contenders.ctranslate2, "nmt": contenders.nmt}),
-    "single": (NEWS, {"CTranslate2": contenders.ctranslate2_singly, "nmt": contenders.nmt_singly}),
-    "transformers": (NEWS, {"Transformers": contenders.transformers, "nmt": contenders.nmt}),
-    "float32": (NEWS, {"nmt in float32": contenders.nmt_float32, "nmt": contenders.nmt}),
-    "rescoring": (
-        CAPTIONS,
-        {
-            "CTranslate2, 100-best": contenders.ctranslate2_rescoring,
-            "nmt,forcedlst,wc": contenders.nmt_forcedlst,
-            "nmt,fst": contenders.nmt_fst,
-        },
-    ),
-    "open": (
-        CAPTIONS,
-        {"nmt": contenders.nmt, "nmt,kenlm,wc": contenders.nmt_kenlm, "nmt,ngramc,wc": contenders.nmt_ngramc},
-    ),
-}
+PEER_BATCHES = (8, 16, 32, 64)
+GPU_FACTOR = 16  # on those sizes, and on the sample that they are tried on
 
 
 class Run(NamedTuple):
-    rate: float
+    seconds: float
     start_up: float
     megabytes: float
-    output: list[str]
+    output: list[str] | None
 
 
-def measure(contender: Contender, task: Task) -> Run:
-    started = time.perf_counter()
-    translate = contender(task)
-    ready = time.perf_counter()
-    output = translate()
-    seconds = time.perf_counter() - ready
-    return Run(
-        len(output) / seconds, ready - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, output
-    )
+def groups_of(options: argparse.Namespace) -> list[list[Row]]:
+    groups = [group for group in JOBS[options.job].groups if any(options.only in row.label for row in group)]
+    return [group + [as_command(row) for row in group if row.command and options.commands] for group in groups]
+
+
+def row_at(place: tuple[int, int], task: Task) -> Row:
+    """Rows hold closures, so another process finds one by its place."""
+    return groups_of(task.options)[place[0]][place[1]]
+
+
+def prepared(place: tuple[int, int], task: Task) -> Task:
+    """The task with the row's best batch size, once all that the row needs is there."""
+    row = row_at(place, task)
+    if row.needs:
+        row.needs(task)
+    if not row.sample or task.options.peer_batch:
+        return task._replace(batch=row.sample and task.options.peer_batch)
+    # Sentences of middling length are as alike as those of a batch in the whole run, which is sorted by length.
+    factor = 1 if task.options.device == "cpu" else GPU_FACTOR
+    by_length = [line for _, line in sorted(zip(map(len, task.read("src")), task.lines, strict=True))]
+    sample = by_length[max(len(by_length) - row.sample * factor, 0) // 2 :][: row.sample * factor]
+    trials = {size * factor: task._replace(lines=sample, batch=size * factor) for size in PEER_BATCHES}
+    return task._replace(batch=min(trials, key=lambda size: measure(place, trials[size]).seconds))
+
+
+def measure(place: tuple[int, int], task: Task) -> Run:
+    messages = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(messages):
+            started = time.perf_counter()
+            work = row_at(place, task).start(task)
+            ready = time.perf_counter()
+            output = work()
+            seconds = time.perf_counter() - ready
+    except Exception as error:
+        error.add_note(messages.getvalue())
+        raise
+    kilobytes = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return Run(seconds, ready - started, kilobytes / 1024, output)
 
 
 def in_new_process(function: Callable[..., T], *arguments: object) -> T:
@@ -71,43 +84,76 @@ def in_new_process(function: Callable[..., T], *arguments: object) -> T:
         return pool.submit(function, *arguments).result()
 
 
-def run_job(name: str, arguments: argparse.Namespace) -> None:
-    files, rows = JOBS[name]
-    sources, references = (list(read_lines(arguments.data / file)) for file in files)
-    lines = range(0, len(sources), arguments.stride)
-    task = Task(arguments, [sources[line] for line in lines], list(lines), (arguments.data / files[0]).parent)
-    if any(label.startswith("CTranslate2") for label in rows):
-        in_new_process(contenders.convert_for_ctranslate2, task)
-    rounds = [[in_new_process(measure, each, task) for each in rows.values()] for _ in range(arguments.rounds)]
+def table_row(label: str, task: Task, runs: list[Run], baseline: list[Run]) -> str:
+    import sacrebleu
 
-    print(f"\n{name}: {len(lines)} sentences, {arguments.model} on {arguments.device}, {arguments.threads} cores\n")
-    print("| | sentences/s | ratio | start-up, s | peak memory, MB | BLEU |\n|---|--:|--:|--:|--:|--:|")
-    for column, label in enumerate(rows):
-        runs = [(each[column], each[0]) for each in rounds]
-        figures = [(run.rate, run.rate / first.rate, run.start_up, run.megabytes) for run, first in runs]
-        rate, ratio, start_up, megabytes = map(statistics.median, zip(*figures, strict=True))
-        bleu = sacrebleu.corpus_bleu(runs[0][0].output, [[references[line] for line in lines]]).score
-        print(f"| {label} | {rate:.1f} | {ratio:.2f} | {start_up:.1f} | {megabytes:.0f} | {bleu:.2f} |", flush=True)
+    seconds, start_up, megabytes = (statistics.median(each) for each in zip(*(run[:3] for run in runs), strict=True))
+    ratio = statistics.median(first.seconds / run.seconds for run, first in zip(runs, baseline, strict=True))
+    cells = [
+        label + (f", batches of {task.batch}" if task.batch else ""),
+        f"{seconds:.3f}",
+        f"{len(task.lines) / seconds:.1f}",
+        "" if runs is baseline else f"{ratio:.2f}",
+        f"{start_up:.1f}",
+        f"{megabytes:.0f}",
+        f"{sacrebleu.corpus_bleu(runs[0].output, [task.read('ref')]).score:.2f}" if runs[0].output else "",
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, metavar="DATA")
-    parser.add_argument("--jobs", default="news,single,rescoring,open", help=f"any of {', '.join(JOBS)}")
-    parser.add_argument("--stride", type=int, default=1, help="take every nth sentence")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--model", default="google-t5/t5-small", help="a T5 checkpoint, or marian_shape.py's folder")
-    parser.add_argument("--length", type=int, help="tokens in each output, for a model that never ends one")
-    parser.add_argument("--beam", type=int, default=4, help="in open search")
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--threads", type=int, default=available_cores())
-    parser.add_argument("--peer_batch", type=int, default=32, help="sentences in a peer's batch")
-    parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "sgnmt-benchmark")
-    arguments = parser.parse_args()
-    for name in arguments.jobs.split(","):
-        if name not in JOBS:
-            parser.error(f"there is no job {name}")
-        run_job(name, arguments)
+def run_job(options: argparse.Namespace, folder: Path) -> None:
+    task = in_new_process(stage, options, folder)
+    print(
+        f"\n{options.job}: {len(task.lines)} sentences of {options.corpus}, {options.model} on {options.device}, "
+        f"beam {options.beam}, {options.threads} cores\n\n"
+        "| | seconds | sentences/s | ratio | start-up, s | peak memory, MB | BLEU |\n|---|--:|--:|--:|--:|--:|--:|"
+    )
+    for number, rows in enumerate(groups_of(options)):
+        places = [(number, index) for index in range(len(rows))]
+        tasks = [
+            in_new_process(prepared, place, task) if row.needs or row.sample else task
+            for place, row in zip(places, rows, strict=True)
+        ]
+        runs: list[list[Run]] = [[] for _ in rows]
+        for _ in range(options.rounds):
+            for place, own_task, own_runs in zip(places, tasks, runs, strict=True):
+                own_runs.append(in_new_process(measure, place, own_task))
+        for row, own_task, own_runs in zip(rows, tasks, runs, strict=True):
+            print(table_row(row.label, own_task, own_runs, runs[0]), flush=True)
+
+
+def main(argv: list[str] | None = None) -> None:
+    listing = "jobs:\n" + "\n".join(f"  {name:16}{job.summary} ({job.corpus})" for name, job in JOBS.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("data", type=Path, metavar="DATA")
+    add("--jobs", default="news,single,rescoring,overhead,start-up", help="any of those below, joined by commas")
+    add("--only", default="", metavar="TEXT", help="only the comparisons that have this in a row's name")
+    add("--commands", action="store_true", help="also time each of our rows as a whole command, start-up included")
+    add("--corpus", choices=CORPORA, help="in place of the job's own; only captions have lattices and lists")
+    add("--stride", type=positive, default=1, help="take every nth sentence")
+    add("--join", type=positive, default=1, metavar="N", help="make one long sentence, lattice and list of every N")
+    add("--sentences", type=positive, metavar="N", help="take only the first N")
+    add("--rounds", type=positive, default=3)
+    add("--model", default="google-t5/t5-small", help="a T5 checkpoint, or marian_shape.py's folder")
+    add("--cmem_path", type=Path, help="a trained memory for the job overhead (default: a new shallow-copy)")
+    add("--length", type=positive, help="tokens in each output, for a model that never ends one")
+    add("--beam", type=positive, nargs="+", default=[4], help="in open search; each makes a table")
+    add("--device", default="cpu")
+    add("--threads", type=positive, default=available_cores())
+    add("--peer_batch", type=positive, help=f"sentences in a peer's batch (default: the fastest of {PEER_BATCHES})")
+    add("--cache", type=Path, default=Path(tempfile.gettempdir()) / "sgnmt-benchmark")
+    given = parser.parse_args(argv)
+    if unknown := set(given.jobs.split(",")) - JOBS.keys():
+        parser.error(f"there is no job {min(unknown)}")
+    for name in given.jobs.split(","):
+        job = JOBS[name]
+        own = {"job": name, "corpus": given.corpus or job.corpus, "sentences": given.sentences or job.sentences}
+        for beam in given.beam:
+            with tempfile.TemporaryDirectory() as folder:
+                run_job(argparse.Namespace(**vars(given) | own | {"beam": beam}), Path(folder))
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import contenders
 import sacrebleu
+from contenders.decoding import FST_WEIGHTS, KENLM_WEIGHTS, LIST_WEIGHTS
 
 from sgnmt_py import Constraints, Decoder, ForcedList, Fst, KenLm, Nmt, WordCount
 from sgnmt_py.files import read_lines
@@ -29,9 +29,9 @@ def searches(lattices: Path, references: list[str]) -> dict[str, Callable[[Nmt],
     return {
         "nmt": lambda model: Decoder([model]),
         "nmt,nmt": lambda model: Decoder([model, model]),
-        "nmt,fst": lambda model: Decoder([model, fst], contenders.FST_WEIGHTS),
-        "nmt,forcedlst,wc": lambda model: Decoder([model, lists, WordCount()], contenders.LIST_WEIGHTS),
-        "nmt,kenlm,wc": lambda model: Decoder([model, lm, WordCount()], contenders.KENLM_WEIGHTS),
+        "nmt,fst": lambda model: Decoder([model, fst], FST_WEIGHTS),
+        "nmt,forcedlst,wc": lambda model: Decoder([model, lists, WordCount()], LIST_WEIGHTS),
+        "nmt,kenlm,wc": lambda model: Decoder([model, lm, WordCount()], KENLM_WEIGHTS),
         "dba, one reference word": lambda model: Decoder([model], constraints=Constraints(longest_words)),
     }
 

@@ -17,7 +17,7 @@ from tiny_models import LANGUAGES, tiny_model
 
 from sgnmt_py.errors import SetupError
 from sgnmt_py.neural.checkpoint import load_checkpoint, model_folder
-from sgnmt_py.neural.families import languages
+from sgnmt_py.neural.families import languages, unread
 
 
 def edit_json(path, **changes):
@@ -156,6 +156,10 @@ def test_each_truncated_or_missing_file_is_named(family, tmp_path):
         ("t5", {"vocab_size": 12}, "[12, 32]"),
         ("t5", {"forced_bos_token_id": 5}, "forced_bos_token_id"),
         ("bart", {"forced_decoder_ids": [[1, 5]]}, "forced_decoder_ids"),
+        ("bart", {"forced_eos_token_id": 5}, "forced_eos_token_id"),
+        ("bart", {"sequence_bias": [[[9], -3.0]]}, "sequence_bias"),
+        ("marian", {"bad_words_ids": [[9, 10]]}, "bad_words_ids bans text"),
+        ("t5", {"suppress_tokens": [0, 9]}, "suppress_tokens bans text"),
         ("bart", {"activation_function": "tanh"}, "activation_function"),
         ("bart", {"encoder_attention_heads": 3}, "encoder_attention_heads"),
         ("bart", {"eos_token_id": [2, 3]}, "eos_token_id"),
@@ -258,6 +262,8 @@ def test_each_short_code_of_mbart50_finds_one_language_of_nllb():
         ("t5", {"add_prefix_space": False}, "add_prefix_space"),
         ("bart", {"add_prefix_space": True}, "add_prefix_space"),
         ("bart", {"do_lower_case": True}, "do_lower_case"),
+        ("t5", {"sp_model_kwargs": {"enable_sampling": True}}, "sp_model_kwargs"),
+        ("t5", {"tokenizer_class": "AlbertTokenizer"}, "AlbertTokenizer"),
     ],
 )
 def test_tokeniser_settings_that_older_files_lack_are_refused(family, change, named, tmp_path):
@@ -265,3 +271,47 @@ def test_tokeniser_settings_that_older_files_lack_are_refused(family, change, na
     load_checkpoint(str(tmp_path))
     edit_json(tmp_path / "tokenizer_config.json", **change)
     assert named in refusal(tmp_path)
+
+
+def test_added_tokens_in_their_older_file_are_refused_unless_special(tmp_path):
+    (tiny_model("t5", tmp_path) / "tokenizer.json").unlink()
+    (tmp_path / "added_tokens.json").write_text('{"<extra_id_0>": 61, "Ω": 62}')
+    assert "'Ω'" in refusal(tmp_path)
+    edit_json(tmp_path / "tokenizer_config.json", additional_special_tokens=["Ω"])
+    assert 62 in load_checkpoint(str(tmp_path)).vocabulary.banned
+
+
+def test_a_tokeniser_of_another_class_must_frame_sentences_alike(tmp_path):
+    edit_json(tiny_model("bart", tmp_path) / "tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast")
+    expected = transformers.AutoTokenizer.from_pretrained(tmp_path)("A dog").input_ids
+    assert load_checkpoint(str(tmp_path)).vocabulary.encode_source("A dog") == expected
+    edit_json(tmp_path / "tokenizer.json", post_processor=None)
+    assert "does not frame sentences as a BartTokenizer" in refusal(tmp_path)
+
+
+def test_pieces_with_other_word_marks_are_refused(tmp_path):
+    path = tiny_model("bart", tmp_path) / "tokenizer.json"
+    edit_json(path, model=json.loads(path.read_text())["model"] | {"end_of_word_suffix": "</w>"})
+    assert "end_of_word_suffix" in refusal(tmp_path)
+
+
+def test_harmless_generation_settings_pass_and_those_that_options_replace_are_named(tmp_path, caplog):
+    path = tiny_model("marian", tmp_path) / "generation_config.json"
+    pad = json.loads(path.read_text())["pad_token_id"]
+    edit_json(path, bad_words_ids=[[pad]], eos_token_id=[0], num_beams=6, length_penalty=1.0, do_sample=False)
+    load_checkpoint(str(tmp_path))
+    assert not caplog.messages
+    edit_json(path, no_repeat_ngram_size=3, repetition_penalty=1.2)
+    load_checkpoint(str(tmp_path))
+    assert "checkpoint's repetition_penalty, no_repeat_ngram_size, so" in caplog.text
+
+
+def test_every_generation_setting_of_transformers_is_accounted_for():
+    handled = {*unread._BANS, *unread._DEMANDS, *unread._NEUTRAL_SEARCH}
+    tokens = r"(forced_)?(pad|bos|eos|decoder_start)_token_id"
+    options = r"max_(length|new_tokens|time)|early_stopping|num_(beams|beam_groups|return_sequences)"
+    sampling = r"temperature|top_.|min_p|typical_p|.*_cutoff"  # only under do_sample
+    same_scores = r"renormalize_logits|remove_invalid_values"
+    running = r".*(cache|assistant|compile|look|output_|_dict_|batching|chunk|memory|mtp|specul|matching|version).*|_.*"
+    harmless = re.compile("|".join((tokens, options, sampling, same_scores, running)))
+    assert not [key for key in vars(transformers.GenerationConfig()) if not (key in handled or harmless.fullmatch(key))]

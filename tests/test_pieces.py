@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import sentencepiece
 import transformers
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -10,6 +11,9 @@ from tiny_models import ENGLISH, GERMAN, LANGUAGES, tiny_model, train_pieces
 
 from sgnmt_py.files import read_lines
 from sgnmt_py.neural.checkpoint import load_checkpoint, model_folder
+from sgnmt_py.neural.families.folder import read_config
+from sgnmt_py.neural.families.framing import read_framing
+from sgnmt_py.neural.pieces import PieceVocabulary
 
 T5 = "google-t5/t5-small"
 PREFIX = "translate English to German: "
@@ -141,3 +145,25 @@ def test_same_pieces(tmp_path, t5):
     one, other = (load_checkpoint(str(tiny_model(name, tmp_path / name))).vocabulary for name in ("t5", "t5-gated"))
     assert one.same_pieces(other)
     assert not one.same_pieces(t5)
+
+
+def test_sentencepiece_symbols_and_bytes_are_read_as_it_reads_them(tmp_path):
+    (tiny_model("t5", tmp_path) / "tokenizer.json").unlink()
+    kinds = {"control_symbols": ["<turn>"], "user_defined_symbols": ["<b>", "<extra_id_0>"], "byte_fallback": True}
+    pieces = train_pieces(tmp_path / "spiece.model", size=320, pad_id=0, eos_id=1, unk_id=2, bos_id=-1, **kinds)
+    vocabulary = PieceVocabulary(read_framing(read_config(tmp_path), None, None), len(pieces) + 2, len(pieces) + 2)
+    oracle = sentencepiece.SentencePieceProcessor(str(tmp_path / "spiece.model"))
+    for text in [*ODD, "ein <b>Hund <turn> </s> <0x41>"]:
+        assert vocabulary.encode(text) == oracle.encode(text)
+        assert vocabulary.text(vocabulary.encode(text)) == oracle.decode(oracle.encode(text))
+    assert vocabulary.text([*vocabulary.spell("Hund"), *vocabulary.spell("ř²", attached=True)]) == "Hundř²"
+    assert {pieces.index("<turn>"), pieces.index("<extra_id_0>")} <= set(vocabulary.banned)
+    assert not set(vocabulary.banned) & set(vocabulary.encode_source("<turn> <extra_id_0>"))
+
+
+def test_dropout_that_was_saved_with_a_tokeniser_changes_no_spelling(tmp_path):
+    path = tiny_model("bart", tmp_path) / "tokenizer.json"
+    expected, specification = load_checkpoint(str(tmp_path)).vocabulary.encode(GERMAN[1]), json.loads(path.read_text())
+    specification["model"]["dropout"] = 0.9
+    path.write_text(json.dumps(specification))
+    assert load_checkpoint(str(tmp_path)).vocabulary.encode(GERMAN[1]) == expected

@@ -11,6 +11,7 @@ from sgnmt_py.neural.families.bart import describe_bart
 from sgnmt_py.neural.families.folder import Settings, model_folder, read_config
 from sgnmt_py.neural.families.framing import Framing, id_of, read_framing
 from sgnmt_py.neural.families.t5 import describe_t5
+from sgnmt_py.neural.families.unread import check_unread_settings
 from sgnmt_py.neural.families.weights import BlankWeights, Weights
 from sgnmt_py.neural.memory.weights import with_new_memory
 from sgnmt_py.neural.pieces import UNKNOWN, PieceVocabulary
@@ -31,11 +32,14 @@ class Checkpoint:
     memory_kind: str = ""
 
 
-def load_checkpoint(path: str, src_lang: str | None = None, trg_lang: str | None = None) -> Checkpoint:
+def load_checkpoint(
+    path: str, src_lang: str | None = None, trg_lang: str | None = None, strict: bool = True
+) -> Checkpoint:
+    """`strict` refuses the settings that we would not act on. What we trained has never depended on them."""
     folder = model_folder(path)
     if (folder / saved.MANIFEST).exists():
         return _load_saved(folder, src_lang, trg_lang)
-    return assemble(folder, src_lang, trg_lang, Weights)
+    return assemble(folder, src_lang, trg_lang, Weights, strict)
 
 
 def _load_saved(folder: Path, src_lang: str | None, trg_lang: str | None) -> Checkpoint:
@@ -47,7 +51,7 @@ def _load_saved(folder: Path, src_lang: str | None, trg_lang: str | None) -> Che
                 f"{folder} is a memory for {manifest.base}, which has changed since; "
                 f"name the original as base in {saved.MANIFEST}, or train the memory again"
             )
-        model = load_checkpoint(manifest.base, src_lang, trg_lang)
+        model = load_checkpoint(manifest.base, src_lang, trg_lang, strict=False)
         outline = replace(model.description, memory=None)
         tensors |= saved.named_tensors(outline)[0]
     else:
@@ -62,11 +66,17 @@ def _load_saved(folder: Path, src_lang: str | None, trg_lang: str | None) -> Che
 
 
 def assemble(
-    folder: Path, src_lang: str | None, trg_lang: str | None, weights_in: Callable[[Path], Weights]
+    folder: Path,
+    src_lang: str | None,
+    trg_lang: str | None,
+    weights_in: Callable[[Path], Weights],
+    strict: bool = False,
 ) -> Checkpoint:
     """The model that the folder's config and tokeniser describe."""
     config = read_config(folder)
     framing = read_framing(config, src_lang, trg_lang)
+    if strict:
+        check_unread_settings(config, framing)
     weights = weights_in(folder)
     describe = describe_t5 if config.get("model_type", "") == "t5" else describe_bart
     description = describe(config, weights)
@@ -92,6 +102,3 @@ def _check_ids(config: Settings, framing: Framing, source_size: int, size: int) 
             )
     if not all(0 <= token < size for token in framing.decoder_start):
         raise SetupError(f"{config.path}: the decoder starts with {framing.decoder_start} but has only {size} rows")
-    end = id_of(framing.target, END)
-    if config.get("eos_token_id", end) != end:
-        raise config.refusal("eos_token_id", f"{end}, the id of {END},")

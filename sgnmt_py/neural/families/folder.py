@@ -14,7 +14,7 @@ _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _TOKENISERS = ("tokenizer.json", "spiece.model", "sentencepiece.bpe.model", "source.spm", "merges.txt")
 _SMALL_FILES = ("generation_config.json", "tokenizer_config.json", "vocab.json", "target_vocab.json", "target.spm")
-TEXT_FILES = ("config.json", *_TOKENISERS, *_SMALL_FILES)
+TEXT_FILES = ("config.json", "added_tokens.json", *_TOKENISERS, *_SMALL_FILES)
 
 T = TypeVar("T")
 
@@ -59,6 +59,10 @@ class Settings:
         if type(value) is not type(default):
             raise self.refusal(key, f"a value of type {type(default).__name__}")
         return value
+
+    def raw(self, key: str, default: object = None) -> object:
+        """The field, whatever its type."""
+        return self._values.get(key, default)
 
     def count(self, key: str, default: int | None = None, most: int = 1 << 24) -> int:
         value = self._values.get(key, default)

@@ -109,7 +109,7 @@ def _marian(config: Settings, options: Settings, src_lang: str | None, trg_lang:
     target = replace(read_sentencepiece(folder / "target.spm"), ids=target_ids)
     check_own("--src_lang", src_lang, "source_lang")
     before: tuple[int, ...] = ()
-    if tokens := _language_tokens(source, r">>(\w+)<<"):
+    if tokens := _language_tokens(source, r">>([\w-]+)<<"):
         before = (tokens[languages.choose("--trg_lang", trg_lang and trg_lang.strip("<>"), tokens)],)
     else:
         check_own("--trg_lang", trg_lang, "target_lang")
@@ -179,24 +179,4 @@ def _m2m100(config: Settings, options: Settings, src_lang: str | None, trg_lang:
 def read_framing(config: Settings, src_lang: str | None, trg_lang: str | None) -> Framing:
     read = {"t5": _t5, "marian": _marian, "bart": _bart, "mbart": _mbart, "m2m_100": _m2m100}
     options = Settings(config.folder, "tokenizer_config.json")
-    framing = read[config.get("model_type", "")](config, options, src_lang, trg_lang)
-    _refuse_unread_settings(config, options, framing)
-    return framing
-
-
-def _refuse_unread_settings(config: Settings, options: Settings, framing: Framing) -> None:
-    """Settings that would change the tokens around or within a sentence, and that its framing has not used."""
-    if config.get("model_type", "") in ("t5", "marian") and "forced_bos_token_id" in config:
-        raise config.refusal("forced_bos_token_id", "null")
-    if "forced_decoder_ids" in config:
-        raise config.refusal("forced_decoder_ids", "null")
-    if not (config.folder / "tokenizer.json").exists():  # which has these built in
-        for key, usual in (("do_lower_case", False), ("add_prefix_space", not framing.source.byte_level)):
-            if options.get(key, usual) != usual:
-                raise options.refusal(key, f"{usual}, or a checkpoint with a tokenizer.json,")
-    for token in options.get("added_tokens_decoder", dict[str, object]()).values():
-        if isinstance(token, dict) and not token.get("special") and str(token.get("content")) not in framing.source.ids:
-            raise SetupError(
-                f"{options.path}: the added token {token.get('content')!r:.80} is not among the tokeniser's pieces; "
-                "save the tokeniser with a tokenizer.json"
-            )
+    return read[config.get("model_type", "")](config, options, src_lang, trg_lang)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from sgnmt_py.neural.families.folder import read_json, reading
 SPACE = "▁"
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _CONTROL = re.compile(
-    r"<(s|/s|pad|unk|mask|extra_id_\d+)>|madeupword\d+|>>\w+<<|__[a-z]{2,3}__|[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}"
+    r"<(s|/s|pad|unk|mask)>|▁?<extra_id_\d+>|madeupword\d+"
+    r"|>>[\w-]+<<|__[a-z]{2,3}__|[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}"
 )
 # Byte-level pieces show a printable byte as itself, and the others, in order, as the characters from U+0100.
 _UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
@@ -70,7 +72,8 @@ def read_sentencepiece(path: Path) -> Tokeniser:
             raise ValueError("it is empty")
         model = SentencePieceProcessor(model_proto=path.read_bytes())
         ids = numbered(model.id_to_piece(list(range(len(model)))))
-    return Tokeniser(lambda text: model.encode(text, out_type=str), ids)
+        controls = dict.fromkeys(compress(ids, model.is_control(list(ids.values()))), True)
+    return Tokeniser(lambda text: model.encode(text, out_type=str), ids, added=controls)
 
 
 def read_byte_pairs(folder: Path) -> Tokeniser:
@@ -109,6 +112,7 @@ def _from_specification(specification: dict[str, Any]) -> Tokeniser:
     else:
         ids = dict(model["vocab"])
         unk = ids.get(model.get("unk_token"))
+        model["dropout"] = None  # It is for training, and would spell a word differently each time.
     ids |= {token["content"]: int(token["id"]) for token in added_tokens}
     ordinary = [token for token in added_tokens if not _is_control(token["content"], added)]
     bare = {"added_tokens": ordinary, "post_processor": None, "truncation": None, "padding": None}

@@ -129,12 +129,34 @@ def test_arpa_files_as_people_save_them(tmp_path, monkeypatch, content, chunk):
         ("-0.25", "nan", "line 9"),
         ("\t</s>", "\tend", "lacks <s> or </s>"),
         ("größer\t", "gr\udcf6\t", "line 9: not UTF-8"),
+        ("\\data\\", "iARPA\n\n\\data\\", "IRSTLM's own formats"),
     ],
 )
 def test_a_broken_arpa_file_is_named_with_its_fault(tmp_path, old, new, message):
     (tmp_path / "lm").write_bytes(SMALL.replace(old, new).encode(errors="surrogateescape"))
     with pytest.raises(SetupError, match=message):
         KenLm(tmp_path / "lm")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"größer": "form\ffeed"},
+        {"-2\t<unk>": "-100\t<unk>"},
+        {"<s> größer": "größer <UNK>"},
+        {"<s> größer": "größer <unk>", "\t<unk>": "\t<UNK>"},
+    ],
+)
+def test_odd_arpa_files_score_as_in_kenlm(tmp_path, changes):
+    text, words = SMALL, [changes.get("größer", "größer"), "x", "y"]
+    for old, new in changes.items():
+        text = text.replace(old, new)
+    (tmp_path / "lm").write_text(text)
+    kenlm = pytest.importorskip("kenlm")
+    theirs, states = kenlm.Model(str(tmp_path / "lm")), [kenlm.State() for _ in range(5)]
+    theirs.BeginSentenceWrite(states[0])
+    expected = LN_10 * sum(map(theirs.BaseScore, states, [*words, "</s>"], states[1:]))
+    assert sentence_score(read_arpa(tmp_path / "lm"), words) == pytest.approx(expected)
 
 
 def test_mutated_arpa_files_load_or_are_refused(tmp_path):

@@ -100,6 +100,24 @@ def test_sparse_tuples_take_feature_weights(tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
+def test_files_that_openfst_would_not_take_for_one_sound_fst_are_refused():
+    data = sparse_fst([{1: 0.5}], {})
+    at = data.index(b"tuple") + 5
+
+    def changed(offset, value):
+        return data[: at + offset] + bytes([value]) + data[at + offset + 1 :]
+
+    faults = {
+        "several FSTs": data + data,
+        "version 1": changed(0, 1),
+        "failed": changed(8, 7),
+        "damaged": changed(16, 2),
+    }
+    for message, content in faults.items():
+        with pytest.raises(InputError, match=message):
+            openfst.parse(content)
+
+
 def test_damaged_files_are_read_or_refused_in_words(pywrapfst):
     arcs, finals = random_arcs(2, WORDS)
     small = with_symbols(pywrapfst, openfst_of(arcs, finals, WORDS).connect()).write_to_string()

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +13,15 @@ from sgnmt_py.errors import InputError
 from sgnmt_py.files import MAX_LINE_BYTES, PathLike, composed, open_bytes
 from sgnmt_py.lm.model import LN_10
 from sgnmt_py.lm.ngrams import Ngrams
-from sgnmt_py.lm.words import RESERVED, Rename
+from sgnmt_py.lm.words import RESERVED, UNKNOWN, Rename
 
 MAX_NGRAMS = 100_000_000
 _CHUNK_BYTES = 1 << 22
-_MISSING_UNKNOWN = -100.0  # log10, as KenLM has it
-_LOG_ZERO = -99.0  # how the format writes it, and the largest size of any back-off
+_LOWEST = -100.0  # log10: KenLM's score for a missing `<unk>`. Far lower ones would vanish from sums of probabilities.
+_HIGHEST_BACKOFF = 9.9
+_UNKNOWN_SPELLINGS = (b"<unk>", b"<UNK>")
+_FIELD = re.compile(rb"[^ \t\r\n]+")
+_IRSTLM = re.compile(rb"\s*(?:[iq]ARPA|Q?blmt)\b")
 _HEADING = re.compile(rb"\\(data\\|end\\|\d{1,3}-grams:)[ \t\r]*$", re.MULTILINE)
 _COUNT = re.compile(rb"ngram\s+(\d{1,3})\s*=\s*(\d{1,18})")
 
@@ -25,6 +29,8 @@ _COUNT = re.compile(rb"ngram\s+(\d{1,3})\s*=\s*(\d{1,18})")
 def read_arpa(path: PathLike, rename: Rename = list) -> Ngrams:
     reader = _Reader(path)
     for heading, number, text in _sections(path):
+        if number == 1 and not heading and _IRSTLM.match(text):  # An iARPA file looks the same, with other numbers.
+            raise InputError(f"{path} is in one of IRSTLM's own formats; make it ARPA with `compile-lm --text=yes`")
         if heading == b"end\\" and reader.announced:
             return reader.model(rename)
         if heading == b"data\\":
@@ -57,8 +63,9 @@ class _Reader:
         self._path = path
         self.announced: dict[int, int] = {}
         self._found: dict[int, int] = {}
-        self._names: list[str] = []
-        self._ids: dict[bytes, int] = {}
+        # Longer n-grams may hold the unknown word in either spelling, even if the 1-grams lack it.
+        self._names = [RESERVED[UNKNOWN]]
+        self._ids = dict.fromkeys(_UNKNOWN_SPELLINGS, 0)
         self._parts: list[tuple[Ints, Ints, Floats, Floats]] = []
 
     def announce(self, text: bytes) -> None:
@@ -81,21 +88,22 @@ class _Reader:
             raise self._miscounted(order)
 
     def _parse(self, order: int, text: bytes) -> tuple[Ints, Ints, Floats, Floats]:
-        widths = np.fromiter(map(len, map(bytes.split, text.split(b"\n"))), np.int64)
+        split: Any = _FIELD.findall if b"\f" in text or b"\v" in text else bytes.split  # These two can be in a word.
+        widths = np.fromiter(map(len, map(split, text.split(b"\n"))), np.int64)
         widths = widths[widths > 0]
         if ((widths <= order) | (widths > order + 2)).any():
             raise ValueError(f"expected a log probability, {order} words and perhaps a back-off")
-        fields, starts = np.array(text.split(), object), offsets_of(widths)[:-1]
+        fields, starts = np.array(split(text), object), offsets_of(widths)[:-1]
         scores, backoffs, backs_off = fields[starts].astype(float), np.zeros(len(starts)), widths == order + 2
         backoffs[backs_off] = fields[starts[backs_off] + order + 1].astype(float)
-        if not ((scores <= 0) & (backoffs < -_LOG_ZERO / 10)).all():
-            raise ValueError("a log probability must be at most 0, and a back-off below 9.9")
+        if not ((scores <= 0) & (backoffs < _HIGHEST_BACKOFF)).all():
+            raise ValueError(f"a log probability must be at most 0, and a back-off below {_HIGHEST_BACKOFF}")
         names = fields[(starts[:, None] + np.arange(1, order + 1)).ravel()].tolist()
         if order == 1:
             self._names += [composed(name.decode()) for name in names]
             self._ids.update(zip(names, count(len(self._names) - len(names))))
         words = np.fromiter(map(self._ids.__getitem__, names), np.int64, len(names))
-        return words, np.full(len(starts), order), np.maximum(scores, _LOG_ZERO), np.maximum(backoffs, _LOG_ZERO)
+        return words, np.full(len(starts), order), np.maximum(scores, _LOWEST), np.maximum(backoffs, _LOWEST)
 
     def _check(self, order: int, number: int, line: bytes) -> None:
         try:
@@ -119,12 +127,11 @@ class _Reader:
         for order, size in self.announced.items():
             if self._found.get(order, 0) != size:
                 raise self._miscounted(order)
-        names = rename([RESERVED[0] if name == "<UNK>" else name for name in self._names])
+        names = rename([RESERVED[UNKNOWN] if name == "<UNK>" else name for name in self._names])
         if not set(RESERVED[1:]) <= set(names):
             raise InputError(f"{self._path} lacks <s> or </s> among its 1-grams; train it with sentence boundaries")
-        if RESERVED[0] not in names:
-            self._parts.append((np.array([len(names)]), np.array([1]), np.array([_MISSING_UNKNOWN]), np.zeros(1)))
-            names.append(RESERVED[0])
+        if RESERVED[UNKNOWN] not in names[1:]:
+            self._parts.append((np.array([0]), np.array([1]), np.array([_LOWEST]), np.zeros(1)))
         words, lengths, scores, backoffs = map(np.concatenate, zip(*self._parts, strict=True))
         self._parts.clear()
         return Ngrams(names, words, lengths, scores * LN_10, backoffs * LN_10)

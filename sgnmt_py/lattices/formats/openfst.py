@@ -21,7 +21,8 @@ MAX_FEATURE_VALUES = 1 << 26
 _LEXICOGRAPHIC, _SPARSE = "tropical_LT_tropical", "tropicalsparsetuple"
 _WEIGHT_CELLS = {"standard": 1, "log": 1, "log64": 2, _LEXICOGRAPHIC: 2, _SPARSE: 5}
 """A cell is four bytes. A sparse tuple has a default value, one entry, a 64-bit count, and that many more entries."""
-_INPUT_SYMBOLS, _OUTPUT_SYMBOLS = 1, 2
+_INPUT_SYMBOLS, _OUTPUT_SYMBOLS = 1, 2  # flags
+_VERSION, _ERROR = 2, 4  # of the type vector; a property bit
 _DAMAGED = "the OpenFst file is cut short or damaged; write it again"
 _CONVERT = "import pywrapfst as fst; fst.convert(fst.Fst.read(''), 'vector').write('')"
 _CONVERT_SECONDS = 60
@@ -42,7 +43,11 @@ def parse(data: bytes) -> Lattice:
     header = _header(data, 0)
     if header.fst_type != "vector":
         return parse(_as_vector(data, header.fst_type))
-    cells, _, finals_at, sources, weights_at, targets_at = _body(data, header)
+    cells, end, finals_at, sources, weights_at, targets_at = _body(data, header)
+    if cells[end : end + 1].tobytes() == MAGIC:
+        raise InputError("the file holds several FSTs one after another; put them in an archive with farcreate")
+    if header.start >= len(finals_at):
+        raise InputError(_DAMAGED)
     targets, labels = cells[targets_at], cells[weights_at - 1].astype(np.int64)
     if len(targets) and not (targets.min() >= 0 and targets.max() < len(finals_at) and labels.min() >= 0):
         raise InputError(_DAMAGED)
@@ -85,7 +90,11 @@ def _header(data: bytes, position: int) -> _Header:
             raise InputError(_DAMAGED)
         fst_type, position = _string(data, position + 4)
         arc_type, position = _string(data, position)
-        _, flags, _, start, num_states, _ = struct.unpack_from("<iiQqqq", data, position)
+        version, flags, properties, start, num_states, _ = struct.unpack_from("<iiQqqq", data, position)
+        if fst_type == "vector" and version != _VERSION:
+            raise InputError(f"the FST is of version {version} of OpenFst's format, not {_VERSION}; write it as text")
+        if properties & _ERROR:
+            raise InputError("OpenFst marked this FST as the result of an operation that failed; make it again")
         position, symbols = position + 40, {}
         for table in (_INPUT_SYMBOLS, _OUTPUT_SYMBOLS):
             if flags & table:

@@ -4,84 +4,245 @@
 
 The model reads each hypothesis as text, so its total is exactly the log probability of the finished text. Scores are
 paid one token late, which makes them the same for every next token: one pass for each hypothesis is then enough.
+A language model keeps its keys and values in a prefix tree, so that this pass reads only the tokens that are new.
 """
 
+import inspect
+import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
 import transformers
 
 from sgnmt_py.arrays import Floats, Ints
-from sgnmt_py.predictors.contract import Job, Predictor, Proposal, Scorer
+from sgnmt_py.errors import InputError, SetupError
+from sgnmt_py.predictors.contract import FORBIDDEN, Job, Predictor, Proposal, Scorer
+from sgnmt_py.workers import own_cores
 
-_TEXTS_AT_ONCE = 32
+_TEXTS_AT_ONCE, _TEXTS_IN_A_TREE = 32, 96
 
 
 class TransformersModel(Predictor):
-    """`prefix` goes before the source of a translation model."""
+    """`prefix` goes before the source of a translation model. `dtype` is by default the checkpoint's own.
+    `usual_step` is about what the model gives one search token, which beam search in a lattice looks ahead with."""
 
     name = "hf"
-    most_workers = 1  # a tokeniser must not be shared between threads
+    most_workers = 4
 
-    def __init__(self, path: str, prefix: str = "", device: str = "cpu") -> None:
-        self.translates, self.prefix = transformers.AutoConfig.from_pretrained(path).is_encoder_decoder, prefix
-        kind = transformers.AutoModelForSeq2SeqLM if self.translates else transformers.AutoModelForCausalLM
-        self.model = kind.from_pretrained(path).to(device).eval()
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(path, padding_side="right")
+    def __init__(
+        self, path: str, prefix: str = "", device: str = "cpu", dtype: str = "auto", usual_step: float = -3.0
+    ) -> None:
+        if isinstance(usual_step, str) or not -np.inf < usual_step <= 0:
+            raise SetupError(f"usual_step is a log probability such as -3, not {usual_step}")
+        transformers.logging.disable_progress_bar()
+        try:
+            config = transformers.AutoConfig.from_pretrained(str(path), trust_remote_code=False)
+            self.translates, self.prefix, self.usual_step = config.is_encoder_decoder, prefix, usual_step
+            kind = transformers.AutoModelForSeq2SeqLM if self.translates else transformers.AutoModelForCausalLM
+            self.model = kind.from_pretrained(str(path), dtype=dtype, trust_remote_code=False).to(device).eval()
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(str(path), trust_remote_code=False)
+        except Exception as error:
+            reason = " ".join(str(error).split())[:200]
+            raise SetupError(f"cannot load {path} as {dtype} on {device}: {reason}; check --plugin_args") from None
+        self._tokenizer_lock = threading.Lock()
+        if (end := self._tokenizer.eos_token_id) is None:
+            raise SetupError(f"{path} has no end token, so it cannot score a sentence: choose a causal language model")
+        self.first = end if self._tokenizer.bos_token_id is None else self._tokenizer.bos_token_id
+        self._positions = getattr(config, "max_position_embeddings", None) or np.inf
+        # Recurrent layers, sliding windows and positions taken from the mask all need each text in a row of its own.
+        self.reads_trees = (
+            not self.translates
+            and self.model.is_backend_compatible()
+            and {type(layer) for layer in transformers.DynamicCache(config=config).layers}
+            == {transformers.DynamicLayer}
+        )
 
     def scorer(self, prepared: Sequence[Job]) -> Scorer:
         return _TextScorer(self, [job.sentence.text for job in prepared])
 
-    @torch.inference_mode()
-    def log_probabilities(self, sources: list[str], texts: list[str]) -> Floats:
-        """For each text: its own log probability, and that of the end after it."""
-        tokenizer, device = self.tokenizer, self.model.device
+    def targets(self, texts: list[str]) -> list[list[int]]:
+        """Each text's ids, of which the last is the end."""
+        with self._tokenizer_lock:
+            if self.translates:
+                targets = self._tokenizer(text_target=texts).input_ids
+            else:
+                end = self._tokenizer.eos_token_id
+                targets = [[*ids, end] for ids in self._tokenizer(texts, add_special_tokens=False).input_ids]
+        if max(map(len, targets)) > self._positions:
+            raise InputError(f"a translation passes hf's limit of {self._positions} tokens: split long source lines")
+        return targets
+
+    def log_probabilities(self, sources: list[str], targets: list[list[int]], ended: bool) -> list[float]:
+        """Reads each of the targets from its start."""
+        device = self.model.device
+        rows = [torch.tensor(ids) for ids in targets]
+        labels = torch.nn.utils.rnn.pad_sequence(rows, True, -100).to(device)
         if self.translates:
-            targets = tokenizer(text_target=texts).input_ids
-        else:
-            targets = [[*ids, tokenizer.eos_token_id] for ids in tokenizer(texts, add_special_tokens=False).input_ids]
-        labels = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, targets)), True, -100).to(device)
-        if self.translates:
-            inputs = tokenizer([f"{self.prefix} {text}".strip() for text in sources], padding=True, return_tensors="pt")
+            texts = [f"{self.prefix} {text}".strip() for text in sources]
+            with self._tokenizer_lock:
+                inputs = self._tokenizer(texts, padding=True, padding_side="right", return_tensors="pt")
             logits = self.model(**inputs.to(device), labels=labels).logits
         else:
-            first = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-            logits = self.model(torch.nn.functional.pad(labels[:, :-1].clamp(min=0), (1, 0), value=first)).logits
+            logits = self.model(torch.nn.functional.pad(labels[:, :-1].clamp(min=0), (1, 0), value=self.first)).logits
         losses = torch.nn.functional.cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="none")
-        steps = -losses.view(labels.shape).double().cpu().numpy()
-        ends = steps[np.arange(len(texts)), [len(ids) - 1 for ids in targets]]
-        return np.stack([steps.sum(1) - ends, ends], axis=1)
+        steps = zip((-losses.view(labels.shape)).tolist(), targets, strict=True)
+        return [sum(row[: len(ids) - (not ended)]) for row, ids in steps]
+
+
+@dataclass(eq=False)
+class _Node:
+    """A prefix of the model's own tokens."""
+
+    parent: "_Node | None"
+    token: int
+    depth: int = 0
+    total: float = 0.0
+    memory: Any = None  # once the model has read the token: its keys and values, [2 * layers, heads, width]
+
+
+class _Tree:
+    """Has a language model read only what is new in each text. A node lives as long as a hypothesis runs through it."""
+
+    def __init__(self, model: TransformersModel) -> None:
+        self._model, self._root = model.model, _Node(None, model.first)
+        self._children: WeakValueDictionary[tuple[_Node, int], _Node] = WeakValueDictionary()
+        self._cache_keyword = (
+            "cache" if "cache" in inspect.signature(self._model.forward).parameters else "past_key_values"
+        )
+
+    def leaves(self, targets: list[list[int]]) -> list[_Node]:
+        leaves, new = [], []
+        for ids in targets:
+            node = self._root
+            for token in ids:
+                parent, known = node, self._children.get((node, token))
+                node = known or _Node(parent, token, parent.depth + 1)
+                if not known:
+                    self._children[parent, token] = node
+                    new.append((parent, node))
+            leaves.append(node)
+        if new:
+            rows = {parent: row for row, parent in enumerate(dict.fromkeys(parent for parent, _ in new))}
+            logits = self._read(list(rows)).float()
+            at = [rows[parent] for parent, _ in new]
+            steps = logits.log_softmax(1)[at, [node.token for _, node in new]]
+            for (parent, node), step in zip(new, steps.tolist(), strict=True):
+                node.total = parent.total + step
+        return leaves
+
+    def _read(self, nodes: list[_Node]) -> torch.Tensor:
+        """The logits after each node. All go in as one sequence, in which each attends to its own path alone."""
+        model, device, paths = self._model, self._model.device, list(map(_path, nodes))
+        reading = set(nodes)
+        past = [node for node in dict.fromkeys(node for path in paths for node in path) if node not in reading]
+        cache = transformers.DynamicCache()
+        if past:
+            memories = torch.stack([node.memory for node in past], 2)[:, None]
+            for layer, (keys, values) in enumerate(zip(memories[::2], memories[1::2], strict=True)):
+                cache.update(keys, values, layer)
+        places = {node: place for place, node in enumerate(past + nodes)}
+        hidden = np.ones((len(nodes), len(places)), np.bool_)
+        for row, path in zip(hidden, paths, strict=True):
+            row[[places[node] for node in path]] = False
+        mask = torch.from_numpy(hidden).to(device, model.dtype) * torch.finfo(model.dtype).min
+        logits = model(
+            torch.tensor([[node.token for node in nodes]], device=device),
+            position_ids=torch.tensor([[node.depth for node in nodes]], device=device),
+            attention_mask=mask[None, None],
+            use_cache=True,
+            **{self._cache_keyword: cache},  # Transformers 5 renames it
+        ).logits
+        written = [part[0, :, len(past) :] for layer in cache.layers for part in (layer.keys, layer.values)]
+        for node, memory in zip(nodes, torch.stack(written).unbind(2), strict=True):
+            node.memory = memory.clone()  # a view would keep all the others alive
+        return logits[0]
+
+
+def _path(node: _Node | None) -> list[_Node]:
+    path = []
+    while node:
+        path.append(node)
+        node = node.parent
+    return path
+
+
+@dataclass(eq=False)
+class _Hypothesis:
+    source: str
+    tokens: tuple[int, ...] = ()
+    paid: float = 0.0
+    settled: float = 0.0  # the log probability of its finished words, which no later token can raise
+    total: float | None = None  # of its text, once that has been read
+    leaf: _Node | None = None  # keeps what the model has read of it
 
 
 class _TextScorer(Scorer):
-    """A state indexes these lists and arrays."""
-
     def __init__(self, model: TransformersModel, sources: list[str]) -> None:
-        self._model, self._batch_sources, self._eos = model, sources, model.vocabulary.eos
-        self._prefixes: list[tuple[str, list[int]]] = []  # the source and the tokens so far
-        self._totals, self._owed, self._ends = np.empty(0), np.empty(0), np.empty(0)
+        self._model, self._vocabulary, self.usual_step = model, model.vocabulary, model.usual_step
+        self._sources, self._tree = sources, _Tree(model)
+        self._hypotheses: dict[int, _Hypothesis] = {}
+        self._unused_states = count()
 
     def start(self) -> Ints:
-        return self._add([(source, []) for source in self._batch_sources], np.zeros(len(self._batch_sources)))
+        return self._add([_Hypothesis(source, total=0.0) for source in self._sources])
 
     def advance(self, states: Ints, tokens: Ints) -> Ints:
-        parents = zip(map(self._prefixes.__getitem__, states.tolist()), tokens.tolist(), strict=True)
-        return self._add([(source, [*prefix, token]) for (source, prefix), token in parents], self._totals[states])
+        children = []
+        for state, total, token in zip(states.tolist(), self._totals(states).tolist(), tokens.tolist(), strict=True):
+            parent = self._hypotheses[state]
+            settled = total if self._vocabulary.surface(token).startswith(b" ") else parent.settled
+            children.append(_Hypothesis(parent.source, (*parent.tokens, token), total, settled, leaf=parent.leaf))
+        return self._add(children)
 
     def score(self, states: Ints, tokens: Ints) -> Floats:
-        return self._owed[states] + np.where(tokens == self._eos, self._ends[states], 0)
+        totals, ending = self._totals(states), np.flatnonzero(tokens == self._vocabulary.eos)
+        totals[ending] = self._read(self._at(states[ending]), ended=True)
+        return totals - np.array([each.paid for each in self._at(states)])
 
     def propose(self, states: Ints, width: int) -> Proposal:
-        ends, owed = np.full(len(states), self._eos), self._owed[states]
+        ends = np.full(len(states), self._vocabulary.eos)
+        owed = self._totals(states) - np.array([each.paid for each in self._at(states)])
         return Proposal(np.arange(len(states)), ends, self.score(states, ends), owed, owed)
 
-    def _add(self, prefixes: list[tuple[str, list[int]]], paid: Floats) -> Ints:
-        sources = [source for source, _ in prefixes]
-        texts = [self._model.vocabulary.text(tokens) for _, tokens in prefixes]
-        parts = [slice(start, start + _TEXTS_AT_ONCE) for start in range(0, len(texts), _TEXTS_AT_ONCE)]
-        totals, ends = np.concatenate([self._model.log_probabilities(sources[part], texts[part]) for part in parts]).T
-        self._prefixes += prefixes
-        self._totals, self._ends = np.append(self._totals, totals), np.append(self._ends, ends)
-        self._owed = np.append(self._owed, totals - paid)
-        return np.arange(len(self._prefixes) - len(prefixes), len(self._prefixes))
+    def outlook(self, states: Ints) -> tuple[Floats, Floats]:
+        return np.full(len(states), FORBIDDEN), np.array([each.settled - each.paid for each in self._at(states)])
+
+    def retain(self, states: Ints) -> None:
+        self._hypotheses = {state: self._hypotheses[state] for state in states.tolist()}
+
+    def _add(self, hypotheses: list[_Hypothesis]) -> Ints:
+        added = dict(zip(self._unused_states, hypotheses, strict=False))
+        self._hypotheses |= added
+        return np.array(list(added), np.int64)
+
+    def _at(self, states: Ints) -> list[_Hypothesis]:
+        return [self._hypotheses[state] for state in states.tolist()]
+
+    def _totals(self, states: Ints) -> Floats:
+        """Exact search advances to many states that it never scores, so a text is read only when it is needed."""
+        unread = [each for each in dict.fromkeys(self._at(states)) if each.total is None]
+        for each, total in zip(unread, self._read(unread, ended=False), strict=True):
+            each.total = total
+        return np.array([each.total for each in self._at(states)], np.float64)
+
+    @torch.inference_mode()
+    def _read(self, hypotheses: list[_Hypothesis], ended: bool) -> list[float]:
+        model = self._model
+        torch.set_num_threads(own_cores())
+        totals: list[float] = []
+        size = _TEXTS_IN_A_TREE if model.reads_trees else _TEXTS_AT_ONCE
+        for part in (hypotheses[start : start + size] for start in range(0, len(hypotheses), size)):
+            targets = model.targets([self._vocabulary.text(each.tokens) for each in part])
+            if model.reads_trees:
+                leaves = self._tree.leaves([ids if ended else ids[:-1] for ids in targets])
+                for each, leaf in zip(part, leaves, strict=True):
+                    each.leaf = leaf
+                    totals.append(leaf.total)
+            else:
+                totals += model.log_probabilities([each.source for each in part], targets, ended)
+        return totals

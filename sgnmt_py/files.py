@@ -27,6 +27,11 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def printable(text: str) -> str:
+    """Control characters would steer a terminal, break a row, or make an SVG file invalid."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
 def is_text(value: object) -> bool:
     """A string from Python can hold half of a surrogate pair, which no tokeniser or file takes."""
     return isinstance(value, str) and not _SURROGATE.search(value)

@@ -4,16 +4,26 @@ import os
 from argparse import ArgumentTypeError
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from sgnmt_py.cli.experiment import Experiment, experiment_parser
-from sgnmt_py.cli.options import Options, read_options
+from sgnmt_py.cli.options import GROUPS, Options, read_options
 from sgnmt_py.cli.values import numbers
 from sgnmt_py.errors import SetupError
 from sgnmt_py.saving import write_file
 
+if TYPE_CHECKING:
+    from sgnmt_py.experiments.comparison import Comparison
+
 MAX_SIZE = 100_000
 _FILES = ("table.md", "table.tex", "table.csv", "plot.svg", "index.html")
-_OWN_TO_EACH_SYSTEM = ("predictors", "weights", "fst_scale", "decoder", "beam", "combination_scheme")
+_LATTICE_SOURCES = {"fst_path", "hiero_path"}
+_OWN_TO_EACH_SYSTEM = {
+    *(option.name for option in GROUPS["search"]),
+    *("predictors", "weights", "closed_vocabulary_normalization", "allow_unk_in_output"),
+    *("fst_scale", "fst_push", "ngramc_order", "use_nbest_weights", "forcedlst_sparse_feat"),
+}
 
 
 def _counts(text: str) -> list[int]:
@@ -35,7 +45,9 @@ class _Further(Options):
 
     def __init__(self, main: Options, path: str) -> None:
         self._own = read_options([f"--config_file={path}"])
-        shared = {k: value for k, value in main.given.items() if k.rstrip("0123456789") not in _OWN_TO_EACH_SYSTEM}
+        own = _OWN_TO_EACH_SYSTEM | (_LATTICE_SOURCES if _LATTICE_SOURCES & self._own.given.keys() else set())
+        own |= self._own.given.keys()  # or the main system's --lm_path2 would displace this one's --lm_path
+        shared = {name: value for name, value in main.given.items() if name.rstrip("0123456789") not in own}
         super().__init__(shared | self._own.given)
         for name in {"src_test", "range"} & self._own.given.keys():
             raise SetupError(f"{path} sets {name}, but all systems translate the same sentences: take it out")
@@ -59,29 +71,47 @@ def run(argv: list[str]) -> int:
     own, options = experiment.own, experiment.options
     if not {"nmt", "fst"} <= set(options.predictors):
         raise SetupError("a comparison needs a neural model and lattices: give --predictors nmt,fst at the least")
-    limit = options.given.pop("max_node_expansions", None) if own.search_errors else None
+    if not options.use_fst_weights:
+        raise SetupError("the lists are ranked by the lattices' scores: drop --use_fst_weights, and weigh fst by 0")
+    if own.out == "":
+        parser.error("--out needs the name of a folder")
+    limit = options.max_node_expansions
+    if own.search_errors and options.decoder not in ("dfs", "astar"):
+        options.given.pop("max_node_expansions", None)  # it is for the exact row alone
+    if limit is not None and limit < 1:
+        parser.error("--max_node_expansions must be 1 or more")
     further = {Path(path).stem: _Further(options, path) for path in own.also}
     if len(further) < len(own.also):
         raise SetupError("a row of --also is named after its file, so give the files different names")
-    paths = [os.path.join(own.out, name) for name in _FILES] if own.out else []
-    experiment.protect_inputs(paths, *further.values())
+    experiment.check_outputs([os.path.join(own.out, name) for name in _FILES] if own.out else [], *further.values())
     corpus, system = experiment.corpus(), experiment.system(options)
     systems = {name: experiment.system(each) for name, each in further.items()}
-    if own.out:
-        os.makedirs(own.out, exist_ok=True)  # a bad path shows before the long runs
 
     from sgnmt_py.experiments.comparison import Plan, compare
-    from sgnmt_py.experiments.report import page, plots, tables
+    from sgnmt_py.experiments.report import tables
 
     plan = Plan(own.sizes, own.beams, own.prune, own.search_errors, limit, systems)
     comparison = compare(
-        system, corpus, plan, lambda row: experiment.say(f"{tables.printable(row.name)}: {row.run.seconds:.1f} s")
+        system, corpus, plan, lambda row: experiment.say(f"{row.name}: {row.bleu:.2f} BLEU, {row.run.seconds:.1f} s")
     )
-    table = tables.cells(comparison.rows)
-    print(tables.as_terminal(table), f"BLEU|{comparison.signature}", sep="\n")
-    if own.out:
-        texts = [write(table) for write in (tables.as_markdown, tables.as_latex, tables.as_csv)]
-        for path, text in zip(paths, [*texts, plots.cost_plot(comparison), page.page(comparison)], strict=True):
-            write_file(path, [text.encode()])
-        experiment.say(f"open {paths[-1]}")
+    try:
+        if own.out:
+            _save(comparison, own.out)
+            experiment.say(f"open {os.path.join(own.out, _FILES[-1])}")
+    finally:  # neither a full disk nor a closed pipe loses the results
+        print(tables.as_terminal(tables.cells(comparison.rows)), f"BLEU|{comparison.signature}", sep="\n")
     return 1 if corpus.failed else 0
+
+
+def _save(comparison: "Comparison", folder: str) -> None:
+    """An earlier report stays until the new one is whole."""
+    from sgnmt_py.experiments.report import page, plots, tables
+
+    table = tables.cells(comparison.rows)
+    texts = [write(table) for write in (tables.as_markdown, tables.as_latex, tables.as_csv)]
+    os.makedirs(folder, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
+        for name, text in zip(_FILES, [*texts, plots.cost_plot(comparison), page.page(comparison)], strict=True):
+            write_file(os.path.join(staging, name), [text.encode()])
+        for name in _FILES:
+            os.replace(os.path.join(staging, name), os.path.join(folder, name))

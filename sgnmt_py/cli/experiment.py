@@ -1,6 +1,8 @@
 """What `sgnmt tune` and `sgnmt compare` share: the options of `decode`, references, and failures."""
 
 import argparse
+import gc
+import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -9,7 +11,7 @@ from sgnmt_py.cli.fingerprint import input_paths
 from sgnmt_py.cli.options import Options, read_options
 from sgnmt_py.cli.parser import Parser
 from sgnmt_py.errors import SetupError
-from sgnmt_py.files import read_lines
+from sgnmt_py.files import STANDARD_STREAM, printable, read_lines
 from sgnmt_py.saving import refuse_overwriting
 
 if TYPE_CHECKING:
@@ -35,12 +37,17 @@ class Experiment:
         self.own: argparse.Namespace
         self.own, others = parser.parse_known_args(argv)
         self.options = read_options(others)
-        for name in _OUTPUT_OPTIONS:
-            if name in self.options.given:
-                raise SetupError(f"--{name} has no effect in {parser.prog}: drop it")
+        self._command = parser.prog
         self._networks: dict[str, Predictor] = {}
 
-    def protect_inputs(self, outputs: list[str], *others: Options) -> None:
+    def check_outputs(self, outputs: list[str], *others: Options) -> None:
+        """Writing comes after the long runs, so whatever would stop it is refused now. Nothing is written yet."""
+        for options in (self.options, *others):
+            for name in options.given.keys() & _OUTPUT_OPTIONS:
+                raise SetupError(f"--{name} has no effect in {self._command}: drop it")
+        outputs = [path for path in outputs if path != STANDARD_STREAM]
+        for path in outputs:
+            _refuse_unwritable(path)
         read = [path for options in (self.options, *others) for path in input_paths(options)]
         refuse_overwriting(outputs, read + self.own.ref)
 
@@ -52,11 +59,14 @@ class Experiment:
         sentences, references = list(source), {path: list(read_lines(path)) for path in self.own.ref}
         texts = [each if isinstance(each, str) else each.text for each in sentences]
         count = shared_length({self.options.src_test or "the source": texts} | references)
+        for path, lines in references.items():
+            if not any(map(str.strip, lines)):
+                raise SetupError(f"{path} has only blank lines: it needs a translation of each sentence")
         return Corpus(
             sentences[:count],
             [lines[:count] for lines in references.values()],
             self.options.range,
-            lambda line, message: print(f"error: line {line}: {message}", file=sys.stderr),
+            lambda line, message: print(printable(f"error: line {line}: {message}"), file=sys.stderr),
         )
 
     def system(self, options: Options) -> "System":
@@ -68,8 +78,21 @@ class Experiment:
         for each in system.decoder().predictors:
             if each.inputs is not None and getattr(each.inputs, "is_stream", iter(each.inputs) is each.inputs):
                 raise SetupError(f"the input of {each.name} is read several times, so it must be a file, not a pipe")
+        gc.freeze()  # or each full collection walks through all of PyTorch, and counts towards some row's time
         return system
 
     def say(self, text: str) -> None:
         if self.options.verbosity not in ("warn", "error"):
-            print(text, file=sys.stderr, flush=True)
+            print(printable(text), file=sys.stderr, flush=True)
+
+
+def _refuse_unwritable(path: str) -> None:
+    if os.path.isdir(path) or not os.path.basename(path):
+        raise SetupError(f"{path or os.curdir} is a folder, where a file is to be written: choose another --out")
+    nearest = path
+    while not os.path.lexists(nearest):
+        nearest = os.path.dirname(nearest) or os.curdir
+    if nearest != path and not os.path.isdir(nearest):
+        raise SetupError(f"cannot write {path}, as {nearest} is not a folder: choose another --out")
+    if not os.access(nearest, os.W_OK):
+        raise SetupError(f"cannot write {path}, as {nearest} is not writable: choose another --out")

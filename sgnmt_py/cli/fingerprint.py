@@ -12,7 +12,8 @@ _WITHOUT_EFFECT = ("config_file", "resume", "threads", "batch_size", "workers", 
 _MOST_BYTES_TO_HASH = 1 << 30
 
 
-def _inputs(options: Options) -> dict[str, str]:
+def named_inputs(options: Options) -> dict[str, str]:
+    """The value of each option that names a file, a pattern or a model."""
     kinds = {name: name.rstrip("0123456789") for name in options.given}
     return {
         name: options.given[name]
@@ -21,17 +22,20 @@ def _inputs(options: Options) -> dict[str, str]:
     }
 
 
+def _plugin_files(options: Options) -> list[str]:
+    return [name.rpartition(":")[0] for name in options.predictors if ".py:" in name]
+
+
 def input_paths(options: Options) -> list[str]:
     """The files and patterns, and the folders of numbered files."""
-    paths = list(_inputs(options).values())
+    paths = list(named_inputs(options).values())
     folders = [os.path.dirname(path) or "." for path in paths if has_line_number(path)]
-    return paths + folders + options.given.get("config_file", [])
+    return paths + folders + _plugin_files(options) + options.given.get("config_file", [])
 
 
 def fingerprint(options: Options, lines: range, runs_on: str) -> dict[str, str]:
     summary = {f"--{name}": str(value) for name, value in options.given.items() if name not in _WITHOUT_EFFECT}
-    plugins = [name.rpartition(":")[0] for name in options.predictors if ".py:" in name]
-    for path in [*_inputs(options).values(), *plugins]:
+    for path in [*named_inputs(options).values(), *_plugin_files(options)]:
         if os.path.isfile(path) and os.path.getsize(path) <= _MOST_BYTES_TO_HASH:
             with open(path, "rb") as stream:
                 summary[path] = hashlib.file_digest(stream, "sha256").hexdigest()

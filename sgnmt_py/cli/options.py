@@ -5,11 +5,12 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from sgnmt_py.cli import left_out
 from sgnmt_py.cli.parser import Parser
-from sgnmt_py.cli.values import line_range, numbers
+from sgnmt_py.cli.values import device, line_range, numbers
 from sgnmt_py.errors import SetupError
 from sgnmt_py.files import read_lines
 
@@ -21,6 +22,11 @@ _MOST_REPEATS = 12
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
+
+
+def _files(text: str) -> list[str]:
+    """A file such as `nmt,fst.yaml` is not a list."""
+    return [text] if os.path.isfile(text) else _names(text)
 
 
 def _boolean(text: str) -> bool:
@@ -67,7 +73,7 @@ GROUPS = {
     "what to combine": [
         Option("predictors", "nmt, cmem, fst, forced, forcedlst, kenlm, ngramc, wc or file.py:Class", _names, ["nmt"]),
         Option("weights predictor_weights", "one for each predictor (default: all 1)", numbers),
-        Option("config_file", "flat YAML files of these options, which the command line overrides", _names),
+        Option("config_file", "flat YAML files of these options, which the command line overrides", _files),
     ],
     "input": [
         Option("src_test", "raw text, a sentence a line, or a .jsonl file (default: standard input)"),
@@ -81,7 +87,7 @@ GROUPS = {
         Option("src_lang", "source language (default: the model's own, or en)", needs="nmt"),
         Option("trg_lang", "target language (default: the model's own, or de)", needs="nmt"),
         Option("precision", "auto is the fastest that keeps quality", str, "auto", _PRECISIONS, _NEURAL),
-        Option("device", "auto, cpu, cuda, cuda:1, ...", default="auto", needs=_NEURAL),
+        Option("device", "auto, cpu, cuda, cuda:1, ...", device, "auto", needs=_NEURAL),
         Option("allow_unk_in_output", "whether the model may write its own <unk>", _boolean, True, needs=_NEURAL),
         Option(
             "closed_vocabulary_normalization",
@@ -164,6 +170,13 @@ class Options:
     def is_neural(self) -> bool:
         return any(name in NEURAL for name in self.predictors)
 
+    @cached_property
+    def word_map(self) -> dict[int, str] | None:
+        """Read once, since it may come through a pipe."""
+        from sgnmt_py.lattices.labels import read_word_map
+
+        return read_word_map(self.trg_wmap) if self.trg_wmap else None
+
     def nth(self, name: str, use: int) -> Any:
         """The value for the `use`th predictor that reads this option."""
         return self.given.get(f"{name}{use}", getattr(self, name))
@@ -225,13 +238,16 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
 
 
 def _with_config_files(given: dict[str, Any], opened: tuple[str, ...]) -> dict[str, Any]:
-    """Later files override earlier ones, and whatever names a file overrides it."""
+    """Later files override earlier ones, and whatever names a file overrides it. `config_file` then lists them all."""
     merged: dict[str, Any] = {}
+    read: list[str] = []
     for path in given.get("config_file", ()):
         if os.path.realpath(path) in opened:
             raise SetupError(f"the config file {path} includes itself")
-        merged |= _with_config_files(_read_config(path), (*opened, os.path.realpath(path)))
-    return merged | given
+        options = _with_config_files(_read_config(path), (*opened, os.path.realpath(path)))
+        read += [path, *options.get("config_file", ())]
+        merged |= options
+    return merged | given | ({"config_file": read} if read else {})
 
 
 def _read_config(path: str) -> dict[str, Any]:

@@ -1,9 +1,14 @@
 """`sgnmt tune`: fit the weights to a dev set, and write them as a config file."""
 
 import os
+import re
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sgnmt_py.cli.experiment import Experiment, experiment_parser
+from sgnmt_py.cli.fingerprint import named_inputs
 from sgnmt_py.cli.options import Options
 from sgnmt_py.errors import SetupError
 from sgnmt_py.saving import write_file
@@ -32,9 +37,16 @@ def run(argv: list[str]) -> int:
         parser.error("--rounds must be 1 or more, and --seed 0 or more")
     if len(options.predictors) < 2:
         raise SetupError("one predictor has no weight to tune: give several, as in --predictors nmt,wc")
-    if os.path.isdir(own.out):
-        raise SetupError(f"{own.out} is a folder: give --out the name of a file")
-    experiment.protect_inputs([own.out])
+    experiment.check_outputs([own.out])
+    with redirect_stdout(sys.stderr):  # what a plug-in prints must not enter the YAML
+        text, failed = _tune(experiment)
+    write_file(own.out, [text.encode()])
+    return 1 if failed else 0
+
+
+def _tune(experiment: Experiment) -> tuple[str, set[int]]:
+    """The config file, and the lines that failed."""
+    own, options = experiment.own, experiment.options
     corpus, system = experiment.corpus(), experiment.system(options)
 
     import yaml
@@ -50,12 +62,30 @@ def run(argv: list[str]) -> int:
 
     best = tune_system(system, corpus, own.metric, rounds=own.rounds, seed=own.seed, on_trial=report)
     summary = f"{own.metric} went from {scores[0]:.2f} to {best.score:.2f} on {len(corpus.lines)} dev sentences"
-    kept = {name: value for name, value in options.given.items() if name.rstrip("0123456789") not in _NOT_SAVED.split()}
-    config = {name: _text(value) for name, value in (kept | _tuned(best, system, options)).items()}
-    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-    write_file(own.out, [f"# {summary}\n{text}".encode()])
+    config = {name: _text(value) for name, value in (_described(options) | _tuned(best, system, options)).items()}
     experiment.say(summary)
-    return 1 if corpus.failed else 0
+    # In ASCII, as reading would compose the accents of a file's name. A long path stays on its line.
+    return f"# {summary}\n{yaml.safe_dump(config, sort_keys=False, width=sys.maxsize)}", corpus.failed
+
+
+def _described(options: Options) -> dict[str, Any]:
+    """The system, in a way that holds from any working folder and on top of another system's options."""
+    given = options.given | {name: _absolute(path) for name, path in named_inputs(options).items()}
+    given["predictors"] = [_absolute_in_list(r"^(.+\.py)(?=:)", name) for name in options.predictors]
+    if "nmt" in options.predictors:
+        given.setdefault("nmt_path", options.nmt_path)
+    for name in (name for name in given if name.startswith("plugin_args")):
+        given[name] = _absolute_in_list(r"(?<=path=)([^,]+)", given[name])
+    return {name: value for name, value in given.items() if name.rstrip("0123456789") not in _NOT_SAVED.split()}
+
+
+def _absolute(path: str) -> str:
+    """What is not on the disk is a name on the hub."""
+    return str(Path(path).absolute()) if os.path.exists(path) else path
+
+
+def _absolute_in_list(pattern: str, text: str) -> str:
+    return text if "," in os.getcwd() else re.sub(pattern, lambda path: _absolute(path[0]), text)
 
 
 def _tuned(trial: "Trial", system: "System", options: Options) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The table of Stahlberg et al. (2016): the same models on n-best lists, in the lattice, and outside it."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
@@ -15,9 +16,11 @@ from sgnmt_py.lattices.lattice import Lattice
 from sgnmt_py.lattices.oracle import oracle
 from sgnmt_py.lattices.pruning import prune
 from sgnmt_py.lattices.running_text import running_text
+from sgnmt_py.predictors.contract import Predictor
 from sgnmt_py.predictors.fst import Fst
 from sgnmt_py.predictors.ngramc import NgramRewards
 from sgnmt_py.predictors.word_count import WordCount
+from sgnmt_py.search.exact import EXACT_SEARCHES
 from sgnmt_py.tuning.metric import Metric
 
 Kind = Literal["1-best", "alone", "list", "lattice", "soft", "other", "beam", "pruning", "exact"]
@@ -76,16 +79,18 @@ class Comparison:
 
 
 def compare(system: System, corpus: Corpus, plan: Plan, on_row: Callable[[Row], None] = lambda _: None) -> Comparison:
-    """`system` needs a neural model and an `fst`."""
-    rows = _Rows(system, corpus, plan)
-    done, oracles = [], _Oracles(corpus)
+    """`system` needs a neural model and an `fst`. `on_row` gets each row once it is decoded and has its BLEU."""
+    planned = _Rows(system, corpus, plan)
+    rows, bleu = list(planned), Metric(corpus.references)
     for row in rows:
         corpus.warm_up(row.system)
-        row.run, row.oracle_bleu = corpus.decode(row.system), (row.space and oracles.bleu(row.space)) or None
-        done.append(row)
+    oracles = _Oracles(corpus, bleu)
+    for row in rows:
+        row.run = corpus.decode(row.system)
+        row.bleu, row.oracle_bleu = bleu.corpus_score(row.run.texts), oracles.bleu(row.space) if row.space else None
         on_row(row)
-    _compare_searches(done)
-    return Comparison(corpus, done, rows.main, rows.lattices, _score(done, rows.main, corpus))
+    _compare_searches(rows)
+    return Comparison(corpus, rows, planned.main, planned.lattices, _score(rows, planned.main, corpus))
 
 
 class _Rows:
@@ -95,20 +100,21 @@ class _Rows:
         lattices = [index for index, each in enumerate(system.predictors) if isinstance(each, Fst)]
         if not (self._neural and lattices):
             raise SetupError("a comparison needs a neural model and lattices: give --predictors nmt,fst at the least")
-        for other in plan.systems.values():
-            other.decoder()  # a wrong set-up shows before the long runs
         self._system, self._corpus, self._plan, self._at = corpus.in_memory(system), corpus, plan, lattices[0]
         fst = self._system.predictors[self._at]
         assert isinstance(fst, Fst)
         self._fst, self.lattices = fst, corpus.each_lattice(fst.inputs, fst.scored)
-        self._resources = {name: system.options.get(name) for name in ("threads", "batch_size")}
+        self._common = {name: system.options.get(name) for name in ("constraints", "threads", "batch_size")}
+        # A softmax over the tokens that a lattice allows is another model in each part of that lattice.
+        self._parts_are_comparable = all(_unnormalised(each) is each for each in system.predictors)
         self.main = Row("lattice search", "lattice", self._system, space=self.lattices, comparable=True)
 
     def __iter__(self) -> Iterator[Row]:
         system, plan, corpus = self._system, self._plan, self._corpus
-        neural = replace(system.part(self._neural), options=self._resources)
-        yield Row("lattice 1-best", "1-best", System([self._fst], [1], self._resources))
-        yield Row("NMT alone", "alone", neural)
+        neural = system.part(self._neural)
+        unguided = list(map(_unnormalised, neural.predictors))
+        yield Row("lattice 1-best", "1-best", System([self._fst], [1], self._common))
+        yield Row("NMT alone", "alone", System(unguided, neural.weights, self._common))
         yield from map(self._list, plan.sizes)
         unweighted = System([*neural.predictors, self._fst], [*neural.weights, 0], system.options)
         yield Row("lattice search, NMT scores only", "lattice", unweighted, space=self.lattices)
@@ -117,17 +123,20 @@ class _Rows:
         if not any(map(_is_soft, plan.systems.values())):
             rewards = NgramRewards(lattices=self.lattices, indexing_scheme=self._fst.labels.indexing_scheme)
             weights = [*neural.weights, *(weight * sum(neural.weights) for weight in _SOFT_WEIGHTS)]
-            soft = System([*neural.predictors, rewards, WordCount()], weights, self._resources)
+            soft = System([*unguided, rewards, WordCount()], weights, self._common)
             yield Row("soft lattice, untuned", "soft", soft)
         for name, other in plan.systems.items():
             yield Row(name, "soft" if _is_soft(other) else "other", corpus.in_memory(other))
 
+        search = system.options.get("search")
+        search = None if search in (*EXACT_SEARCHES, "greedy") else search
         for beam in plan.beams:
-            wider = system.with_options(search="beam", beam=beam, max_node_expansions=None)
+            wider = system.with_options(search=search, beam=beam, max_node_expansions=None)
             yield Row(f"beam {beam}", "beam", wider, beam, self.lattices, True)
         for threshold in plan.thresholds:
             pruned = corpus.each_lattice(self.lattices, partial(prune, threshold=threshold))
-            yield Row(f"pruned at {threshold:g}", "pruning", self._inside(pruned), threshold, pruned, True)
+            name = f"pruned at {threshold:g}"
+            yield Row(name, "pruning", self._inside(pruned), threshold, pruned, self._parts_are_comparable)
         if plan.exact:
             exact = system.with_options(search="dfs", beam=None, max_node_expansions=plan.max_node_expansions)
             yield Row("exact search", "exact", exact, None, self.lattices, True)
@@ -138,7 +147,7 @@ class _Rows:
         counts = filter(None, self._corpus.each_lattice(trees, partial(full_expansions, vocabulary=vocabulary)))
         flat, tree = np.sum(list(counts), axis=0) / len(self._corpus.lines)
         system = self._inside(trees).with_options(search="dfs", beam=None, max_node_expansions=_NO_LIMIT)
-        return Row(f"{size}-best rescoring", "list", system, size, trees, True, flat, tree)
+        return Row(f"{size}-best rescoring", "list", system, size, trees, self._parts_are_comparable, flat, tree)
 
     def _inside(self, scored: Lattices) -> System:
         """The system on a part of each lattice, in which every string keeps its score."""
@@ -155,14 +164,22 @@ class _Rows:
             joined.add(index)
 
 
+def _unnormalised(predictor: Predictor) -> Predictor:
+    """For use outside the lattice, where there are no allowed tokens to normalise among."""
+    if getattr(predictor, "normalization", "none") != "none":
+        predictor = copy.copy(predictor)
+        vars(predictor)["normalization"] = "none"
+    return predictor
+
+
 def _is_soft(system: System) -> bool:
     names = {each.name for each in system.predictors}
     return NgramRewards.name in names and not any(each.restricts for each in system.predictors)
 
 
 class _Oracles:
-    def __init__(self, corpus: Corpus) -> None:
-        self._corpus, self._metric = corpus, Metric(corpus.references)
+    def __init__(self, corpus: Corpus, metric: Metric) -> None:
+        self._corpus, self._metric = corpus, metric
         self._known: dict[int, float] = {}
 
     def bleu(self, space: Lattices) -> float:
@@ -184,7 +201,7 @@ def _score(rows: list[Row], main: Row, corpus: Corpus) -> str:
     systems, signatures = evaluate(outputs, corpus.references, metrics=["bleu"])
     chrf = Metric(corpus.references, "chrf")
     for row, scores in zip(ordered, systems, strict=True):
-        row.bleu, row.margin, row.p_value = scores.metrics["BLEU"], scores.margins["BLEU"], scores.p_values.get("BLEU")
+        row.margin, row.p_value = scores.margins["BLEU"], scores.p_values.get("BLEU")
         row.chrf = chrf.corpus_score(row.run.texts)
     return signatures["BLEU"]
 

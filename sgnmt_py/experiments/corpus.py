@@ -52,6 +52,11 @@ class Run:
     def texts(self) -> list[str]:
         return [result.text for result in self.results]
 
+    @property
+    def unfinished(self) -> int:
+        """The sentences that failed, or that a limit on length or expansions cut short."""
+        return sum(result.status != "ok" for result in self.results)
+
 
 def reads_lattices(predictor: Predictor) -> TypeGuard[Fst | NgramRewards]:
     return isinstance(predictor, Fst) or (isinstance(predictor, NgramRewards) and predictor.reads_lattices)
@@ -87,8 +92,10 @@ class Corpus:
         return Run(decoder, results, seconds)
 
     def warm_up(self, system: System) -> None:
-        """Load the inner loops that this system needs, which would otherwise count towards its time."""
-        list(system.decoder().decode(self._sentences, (self.lines[0].id,) * 2))
+        """Show a wrong set-up, and load the inner loops, which would otherwise count towards the system's time."""
+        usable = (line for line in self.lines if not (line.is_blank or line.id in self.failed))
+        shortest = min(usable, key=lambda line: len(line.sentence.text), default=self.lines[0])
+        list(system.decoder().decode(self._sentences, (shortest.id,) * 2))
 
     def in_memory(self, system: System) -> System:
         """The same system with its lattices read, so that no later run reads or makes them again."""

@@ -1,8 +1,8 @@
 // Shows one sentence. Text from the data only ever enters the page as text nodes.
 "use strict";
 const byId = (id) => document.getElementById(id);
-const { main, systems, sentences } = JSON.parse(byId("data").textContent);
-const lineInput = byId("line"), systemInput = byId("system"), firstLine = sentences[0].line;
+const lineInput = byId("line"), systemInput = byId("system"), rivalInput = byId("rival");
+let systems, sentences;
 const ROW_HEIGHT = 28, GAP = 14, LETTER_WIDTH = 7.3;
 
 function addRow(table, texts) {
@@ -76,7 +76,8 @@ function showLattice(lattice, path) {
   const svg = byId("lattice"), { boxes, places, width, height } = layOut(lattice?.arcs ?? [], new Set(path));
   byId("caption").textContent = !lattice ? "This line has no lattice." :
     `${boxes.length} of its ${lattice.size} arcs, each with its word and score: the best paths, and those that were chosen. ` +
-    (path ? "This system's path is blue." : "This system does not search the lattice.");
+    "A ring marks where a string may end. " +
+    (path ? "This system's path is blue." : "This system chose no path in this lattice.");
   svg.replaceChildren();
   Object.entries({ width, height, viewBox: `0 ${-height / 2} ${width} ${height}` }).forEach((pair) => svg.setAttribute(...pair));
   const curve = (a, b) => `M${a.x} ${a.y}C${(a.x + b.x) / 2} ${a.y} ${(a.x + b.x) / 2} ${b.y} ${b.x} ${b.y}`;
@@ -86,7 +87,10 @@ function showLattice(lattice, path) {
     const d = curve(places.get(box.from), box) + curve({ x: box.x + box.width, y: box.y }, places.get(box.to));
     addShape(group(box), "path", { d });
   }
-  for (const { x, y } of places.values()) addShape(svg, "circle", { cx: x, cy: y, r: 3, fill: "#555" });
+  for (const [state, { x, y }] of places) {
+    addShape(svg, "circle", { cx: x, cy: y, r: 3, fill: "#555" });
+    if (lattice.finals.includes(state)) addShape(svg, "circle", { cx: x, cy: y, r: 6, fill: "none", stroke: "#555" });
+  }
   for (const box of boxes) {
     const parent = group(box);
     addShape(parent, "rect", { x: box.x, y: box.y - 10, width: box.width, height: 20, rx: 4 });
@@ -95,7 +99,7 @@ function showLattice(lattice, path) {
 }
 
 function show() {
-  const sentence = sentences[lineInput.value - firstLine], chosen = systemInput.selectedIndex;
+  const sentence = sentences[lineInput.value - sentences[0].line], chosen = systemInput.selectedIndex;
   if (!sentence) return;
   showOutputs(sentence, chosen);
   showWords(sentence.outputs[chosen].words, systems[chosen].weights);
@@ -104,13 +108,26 @@ function show() {
 }
 
 function nextDiffering() {
-  const chosen = systemInput.selectedIndex, differs = ({ outputs }) => outputs[chosen].text !== outputs[chosen - 1].text;
-  return chosen > 0 && sentences.find((sentence) => sentence.line > lineInput.value && differs(sentence));
+  const differs = ({ outputs }) => outputs[systemInput.selectedIndex].text !== outputs[rivalInput.selectedIndex].text;
+  return sentences.find((sentence) => sentence.line > lineInput.value && differs(sentence));
 }
 
-for (const { name } of systems) systemInput.add(new Option(name));
-systemInput.selectedIndex = main;
-Object.assign(lineInput, { min: firstLine, max: sentences.at(-1).line, value: Number(location.hash.slice(1)) || firstLine });
-lineInput.oninput = systemInput.onchange = show;
-byId("differing").onclick = () => { lineInput.value = nextDiffering().line; show(); };
-show();
+function showLinkedLine() {
+  const linked = Number(location.hash.slice(1));
+  lineInput.value = (sentences.find(({ line }) => line >= linked) ?? sentences.at(-1)).line;
+  show();
+}
+
+function start(data) {
+  ({ systems, sentences } = data);
+  for (const input of [systemInput, rivalInput]) for (const { name } of systems) input.add(new Option(name));
+  [systemInput.selectedIndex, rivalInput.selectedIndex] = [data.main, data.rival];
+  Object.assign(lineInput, { min: sentences[0].line, max: sentences.at(-1).line });
+  lineInput.oninput = systemInput.onchange = rivalInput.onchange = show;
+  byId("differing").onclick = () => { lineInput.value = nextDiffering().line; show(); };
+  window.onhashchange = showLinkedLine;
+  showLinkedLine();
+}
+
+const packed = Uint8Array.from(atob(byId("data").textContent), (letter) => letter.charCodeAt(0));
+new Response(new Response(packed).body.pipeThrough(new DecompressionStream("gzip"))).json().then(start);

@@ -1,5 +1,7 @@
 """One self-contained web page: the table, the plots, and each sentence with its lattice and its words' scores."""
 
+import base64
+import gzip
 import html
 import json
 from collections.abc import Sequence
@@ -16,6 +18,7 @@ from sgnmt_py.errors import InputError
 from sgnmt_py.experiments.comparison import Comparison, Row
 from sgnmt_py.experiments.report.plots import cost_plot, sweep_plots
 from sgnmt_py.experiments.report.tables import as_html, cells
+from sgnmt_py.files import printable
 from sgnmt_py.lattices.lattice import Lattice
 from sgnmt_py.lattices.operations import backward, best_path, forward
 from sgnmt_py.lattices.running_text import variants
@@ -30,15 +33,19 @@ def page(comparison: Comparison) -> str:
     main = next(number for number, row in enumerate(rows) if row is comparison.main)
     data = {
         "main": main,
-        "systems": [{"name": row.name, "weights": list(row.run.decoder.weights.items())} for row in rows],
+        "rival": max(number for number, row in enumerate(rows) if row.kind in ("1-best", "list")),
+        "systems": [{"name": printable(row.name), "weights": list(row.run.decoder.weights.items())} for row in rows],
         "sentences": [_sentence(comparison, rows, index) for index in range(len(comparison.corpus.lines))],
     }
-    folder = files(__package__)
+    folder, weights = files(__package__), comparison.main.run.decoder.weights
+    model = ", ".join(f"{name} × {weight:g}" for name, weight in weights.items())
     return Template((folder / "page.html").read_text("utf-8")).substitute(
-        summary=html.escape(f"{len(comparison.corpus.lines)} sentences. BLEU|{comparison.signature}"),
+        summary=html.escape(
+            f"{len(comparison.corpus.lines)} sentences. The marked row is {model}. BLEU|{comparison.signature}"
+        ),
         table=as_html(cells(comparison.rows), main),
         plots="".join([cost_plot(comparison), *sweep_plots(comparison)]),
-        data=json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
+        data=base64.b64encode(gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 6, mtime=0)).decode(),
         script=(folder / "page.js").read_text("utf-8"),
     )
 
@@ -85,9 +92,10 @@ def _drawn_part(lattice: Lattice, chosen: list[int]) -> dict[str, Any]:
     best = np.argsort(-through, kind="stable")
     floor = through[best[_DRAWN_ARCS]] + 1e-9 if len(best) > _DRAWN_ARCS else -np.inf
     arcs: Ints = np.union1d(np.flatnonzero(through > floor), np.array(chosen, np.int64))
-    columns = (each[arcs].tolist() for each in (sources, lattice.targets, lattice.labels, lattice.scores.round(2)))
+    columns = (each[arcs].tolist() for each in (sources, lattice.targets, lattice.labels, lattice.scores.round(1)))
     return {
         "size": lattice.num_arcs,
+        "finals": [state for state in np.unique(lattice.targets[arcs]).tolist() if lattice.finals[state] > -np.inf],
         "arcs": [
             [arc, source, target, variants(lattice.word(label))[0].text, score]
             for arc, source, target, label, score in zip(arcs.tolist(), *columns, strict=True)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from sgnmt_py.experiments.comparison import Comparison, Row
-from sgnmt_py.experiments.report.tables import printable
+from sgnmt_py.files import printable
+from sgnmt_py.search.exact import EXACT_SEARCHES
 
 _WIDTH, _HEIGHT = 640, 440
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 616, 46, 390
@@ -31,7 +32,8 @@ def cost_plot(comparison: Comparison) -> str:
         return [_Point(row.expansions, row.bleu, label(row)) for row in comparison.rows if row.kind in kinds]
 
     main = comparison.main
-    beams = [_Point(main.expansions, main.bleu, f"beam {main.run.decoder.settings.beam}"), *points("beam")]
+    search = f"beam {_beam(main)}" if _beam(main) else "exact search"
+    beams = [_Point(main.expansions, main.bleu, search), *points("beam")]
     lists = points("list", label=lambda row: f"{row.setting}-best")
     series = [
         _Series("lattice search", _BLUE, list({point.label: point for point in beams}.values())),
@@ -48,15 +50,11 @@ def sweep_plots(comparison: Comparison) -> list[str]:
     plots = []
     for kind, setting in (("beam", "beam"), ("pruning", "pruning threshold")):
         rows = [row for row in comparison.rows if row.kind == kind]
-        if rows and kind == "beam":
+        if rows and kind == "beam" and _beam(comparison.main) not in (0, *(row.setting for row in rows)):
             rows.append(comparison.main)
         for measure, values in (("BLEU", [r.bleu for r in rows]), ("mean model score", [r.model_score for r in rows])):
             points = [
-                _Point(
-                    row.run.decoder.settings.beam if row.setting is None else row.setting,
-                    value,
-                    f"{row.expansions:.0f}",
-                )
+                _Point(_beam(row) if row.setting is None else row.setting, value, f"{row.expansions:.0f}")
                 for row, value in zip(rows, values, strict=True)
                 if value is not None
             ]
@@ -64,6 +62,12 @@ def sweep_plots(comparison: Comparison) -> list[str]:
                 series = _Series("lattice search, with its expansions for a sentence", _BLUE, points)
                 plots.append(_plot([series], setting, measure, logarithmic=kind == "beam"))
     return plots
+
+
+def _beam(row: Row) -> int:
+    """0 for exact search."""
+    settings = row.run.decoder.settings
+    return 0 if settings.search in EXACT_SEARCHES else settings.beam
 
 
 class _Axis:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from sgnmt_py.experiments.comparison import Row
+from sgnmt_py.files import printable
 
 Cells = list[list[str]]
 """A row of headings and then the body. Only the first column is text."""
@@ -31,16 +32,13 @@ _COLUMNS = [
     _Column("tree", lambda row: row.tree_expansions, 0),
     _Column("flat", lambda row: row.flat_expansions, 0),
     _Column("seconds", lambda row: row.run.seconds, 1),
+    _Column("unfinished", lambda row: row.run.unfinished or None, 0),
 ]
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}", "±": r"$\pm$",
+    '"': r"\texttt{\char34}", "'": r"\textquotesingle{}", "`": r"\textasciigrave{}",
 }  # fmt: skip
-
-
-def printable(text: str) -> str:
-    """Control characters would steer a terminal, break a row, or make an SVG file invalid."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def cells(rows: Sequence[Row]) -> Cells:
@@ -74,8 +72,11 @@ def as_markdown(table: Cells) -> str:
 
 
 def as_latex(table: Cells) -> str:
-    escaped = [[cell.translate(str.maketrans(_LATEX)) for cell in row] for row in table]
-    headings, *body = (" & ".join(row) + r" \\" for row in _aligned(escaped))
+    def escape(text: str) -> str:
+        return re.sub("-(?=-)", "-{}", text.translate(str.maketrans(_LATEX)))
+
+    escaped = [[escape(name), *(figure.replace("-", "$-$") for figure in figures)] for name, *figures in table[1:]]
+    headings, *body = (" & ".join(row) + r" \\" for row in _aligned([list(map(escape, table[0])), *escaped]))
     opening = rf"\begin{{tabular}}{{l{'r' * (len(table[0]) - 1)}}}"
     return "\n".join([opening, r"\hline", headings, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
 

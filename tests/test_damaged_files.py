@@ -1,6 +1,7 @@
 """Each file that users save or type, through the decode command: as editors save it, in odd places, and damaged."""
 
 import json
+import os
 import random
 import unicodedata
 from pathlib import Path
@@ -143,3 +144,28 @@ def test_an_endless_line_is_no_language_model(run, monkeypatch):
     monkeypatch.setattr("sgnmt_py.lm.arpa.MAX_LINE_BYTES", 100)
     Path("arpa").write_bytes(b"a" * 5_000_000)
     assert "limit of 100 bytes" in run(SAMPLES["arpa"][1], "arpa")[2]
+
+
+def test_a_word_map_in_a_pipe_serves_both_the_lattice_and_a_folder_output(run):
+    reading, writing = os.pipe()
+    os.write(writing, SAMPLES["map"][0].encode())
+    os.close(writing)
+    options, pipe = SAMPLES["map"][1], f"/dev/fd/{reading}"
+    assert "must be a file, not a pipe" in run(options + " --workers 2", pipe)[2]
+    assert run(options + " --outputs text,ngram --output_path out.%s", pipe) == (0, "", "")
+    os.close(reading)
+    assert Path("out.text").read_text() == f"{BEST}\n"
+    assert "1 3 4 5 : 1.0" in Path("out.ngram/1.txt").read_text()
+
+
+def test_ids_are_written_only_where_there_are_some(run):
+    Path("out").write_text("earlier")
+    status, _, errors = run(FST + " --postprocessing id --output_path out", "")
+    assert (status, "'Die' has no id" in errors, Path("out").read_text()) == (2, True, "earlier")
+    assert run(FST + " --postprocessing id --fst_path ids", "") == (0, "3 4 5\n", "")
+
+
+@pytest.mark.parametrize("command", ["decode", "train"])
+def test_the_meta_device_is_refused(command, capfd):
+    assert main([command, "--device", "meta"]) == 2
+    assert "holds no values" in capfd.readouterr().err

@@ -98,6 +98,16 @@ def test_subword_hypotheses_are_written_as_words():
     assert strings(lattice) == {("<s>", "2019", "</s>"): -1}
 
 
+def test_a_number_that_a_model_wrote_is_not_read_back_as_an_id(tmp_path):
+    hypothesis = Hypothesis("2019", ["▁20", "19"], -1, {"nmt": -1}, {"nmt": [-1, 0, 0]}, [])
+    (tmp_path / "ngram").write_bytes(FORMATS["ngram"].render(Result(1, "ok", [hypothesis]), T2T))
+    for word_map in (None, {2019: "Hund"}):
+        result = decode(
+            Fst(Lattice.from_strings(["2019", "Hund"])), NgramRewards(tmp_path / "ngram", word_map=word_map)
+        )
+        assert [(each.text, each.scores["ngramc"]) for each in result.hypotheses] == [("2019", 4), ("Hund", 1)]
+
+
 def test_a_failed_sentence_gets_files_that_hold_nothing():
     pywrapfst = pytest.importorskip("pywrapfst")
     rendered = {name: each.render(Result(1, "failed"), T2T) for name, each in FORMATS.items()}

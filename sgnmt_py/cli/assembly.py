@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from sgnmt_py.cli import left_out
@@ -134,12 +134,9 @@ class _Builder:
             self._pipes.add(value)
         return value
 
-    @cached_property
+    @property
     def _labels(self) -> dict[str, Any]:
-        from sgnmt_py.lattices.labels import read_word_map
-
-        path = self._options.trg_wmap
-        return {"word_map": path and read_word_map(path), "indexing_scheme": self._options.indexing_scheme}
+        return {"word_map": self._options.word_map, "indexing_scheme": self._options.indexing_scheme}
 
     def _lattices(self, required_by: str) -> dict[str, Any]:
         path, model = self._next("fst_path"), self._next("hiero_path")

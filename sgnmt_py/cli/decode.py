@@ -1,20 +1,24 @@
 """`sgnmt decode`, also installed as `decode.py`."""
 
 import gc
+import os
 import sys
 from contextlib import ExitStack, closing, redirect_stdout
 from functools import partial
 from typing import Any
 
+from sgnmt_py.cli.fingerprint import fingerprint, input_paths, named_inputs
 from sgnmt_py.cli.options import Options, read_options
 from sgnmt_py.errors import SetupError
+from sgnmt_py.files import LineFile
+
+_HANDED_TO_WORKERS = ("src_test", "trg_test", "constraints")  # line by line
 
 
 def run(argv: list[str]) -> int:
     options = read_options(argv)
     # Imported only now, so that --help and a mistyped option answer at once.
     from sgnmt_py.cli.assembly import build_decoder, open_source
-    from sgnmt_py.cli.fingerprint import fingerprint, input_paths
     from sgnmt_py.cli.report import Report
     from sgnmt_py.cluster import Cluster
     from sgnmt_py.outputs.destination import Destination
@@ -28,12 +32,12 @@ def run(argv: list[str]) -> int:
     report = Report(quiet=options.verbosity in ("warn", "error"), shows_output=destination.is_terminal)
     source = open_source(options)
     distributed = options.workers is not None or options.ray_address
-    if distributed and options.device.partition(":")[2].strip("0"):
-        raise SetupError("a worker sees only its own GPU: give --device cuda, and choose GPUs by CUDA_VISIBLE_DEVICES")
+    if distributed:
+        _check_for_workers(options)
     # With workers, this process only reads, checks and writes, so it needs no GPU.
     decoder = build_decoder(Options(options.given | {"device": "cpu"}) if distributed and neural else options, source)
     style = Style(list(decoder.weights), options.postprocessing, decoder.vocabulary)
-    word_map = options.trg_wmap if destination.has_folders else None
+    word_map = options.word_map if destination.has_folders else None
     settings = OutputSettings(
         decoder.weights, word_map, options.indexing_scheme, options.min_ngram_order, options.max_ngram_order
     )
@@ -67,6 +71,14 @@ def run(argv: list[str]) -> int:
         destination.finish()
     report.close(runs_on)
     return 1 if destination.progress.failed else 0
+
+
+def _check_for_workers(options: Options) -> None:
+    if options.device.partition(":")[2].strip("0"):
+        raise SetupError("a worker sees only its own GPU: give --device cuda, and choose GPUs by CUDA_VISIBLE_DEVICES")
+    for name, path in named_inputs(options).items():
+        if not name.startswith(_HANDED_TO_WORKERS) and LineFile(path).is_stream and not os.path.isdir(path):
+            raise SetupError(f"each worker reads --{name} for itself, so it must be a file, not a pipe")
 
 
 def _start_worker(given: dict[str, Any], cores: int) -> Any:

@@ -54,10 +54,12 @@ class Destination:
 
     def write(self, result: Result, style: lines.Style, settings: per_sentence.OutputSettings) -> None:
         with self._explaining_errors():
+            # A first result that cannot be written must leave an earlier output alone.
+            records = {name: lines.FORMATS[name](result, style) for name in self._paths.keys() & lines.FORMATS}
             files = self._open()
             for name, path in self._paths.items():
                 if name in files:
-                    files[name].write(lines.FORMATS[name](result, style).encode())
+                    files[name].write(records[name].encode())
                 else:
                     suffix, render = per_sentence.FORMATS[name]
                     write_file(os.path.join(path, f"{result.id}{suffix}"), [render(result, settings)])

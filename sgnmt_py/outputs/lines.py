@@ -3,7 +3,9 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import filterfalse
 
+from sgnmt_py.errors import SetupError
 from sgnmt_py.sentence import Hypothesis, Result
 from sgnmt_py.vocabulary import Vocabulary
 
@@ -19,6 +21,8 @@ class Style:
         vocabulary, words = self.vocabulary, hypothesis.words
         if self.postprocessing == "id" and vocabulary.subwords:
             return " ".join(str(token if token < vocabulary.size else vocabulary.unk) for token in hypothesis.token_ids)
+        if self.postprocessing == "id" and (word := next(filterfalse(str.isdecimal, hypothesis.tokens), None)):
+            raise SetupError(f"without a model, the word {word!r:.40} has no id: give --postprocessing word")
         if self.postprocessing != "text" and (words is not None or not vocabulary.subwords):
             return " ".join(hypothesis.tokens if words is None else words)
         return hypothesis.text.replace("\n", " ").replace("\r", " ")

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate, zip_longest
 from typing import NamedTuple
 
-from sgnmt_py.files import PathLike
 from sgnmt_py.lattices.framing import minimal_lattice
-from sgnmt_py.lattices.labels import BOUNDARY_WORDS, Labels
+from sgnmt_py.lattices.labels import BOUNDARY_WORDS, Labels, WordMap
 from sgnmt_py.lattices.posteriors import check_orders
 from sgnmt_py.lattices.writers.binary import SPARSE_TUPLE, fst_bytes
 from sgnmt_py.lattices.writers.numbering import Numbering
@@ -21,7 +20,7 @@ class OutputSettings:
     """`weights` go by the names in `Hypothesis.scores`. Making the settings checks them and reads the word map."""
 
     weights: Mapping[str, float]
-    word_map: PathLike | None = None
+    word_map: WordMap | None = None
     indexing_scheme: str | None = None
     min_ngram_order: int = 1
     max_ngram_order: int = 4

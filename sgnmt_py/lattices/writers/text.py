@@ -9,7 +9,7 @@ import numpy as np
 from sgnmt_py.errors import InputError
 from sgnmt_py.lattices.formats import plf
 from sgnmt_py.lattices.framing import framed
-from sgnmt_py.lattices.labels import ID
+from sgnmt_py.lattices.labels import BOUNDARY_WORDS, ID
 from sgnmt_py.lattices.lattice import EPSILON, Lattice
 from sgnmt_py.lattices.operations import best_path, best_strings, determinise
 from sgnmt_py.lattices.posteriors import NO_WORD, NgramPosteriors
@@ -74,7 +74,11 @@ def posteriors_text(posteriors: NgramPosteriors, min_order: int, boundary_ids: M
 
 def ngram_text(values: Iterable[tuple[Sequence[str], float]], ids: Mapping[str, int]) -> str:
     """Lines of `word word : value`, where a word that is in `ids` is written as its id."""
-    return "".join(f"{' '.join(str(ids.get(word, word)) for word in ngram)} : {value:f}\n" for ngram, value in values)
+    rows = list(values)
+    words = {word for ngram, _ in rows for word in ngram} - {*BOUNDARY_WORDS, "<unk>"}
+    if words and not ids and all(map(ID.fullmatch, words)):
+        rows.append((["<eps>"], 0))  # It shows that these numbers are words.
+    return "".join(f"{' '.join(str(ids.get(word, word)) for word in ngram)} : {value:f}\n" for ngram, value in rows)
 
 
 def _arc_words(lattice: Lattice, epsilon: str) -> list[str]:

@@ -38,5 +38,8 @@ def main(argv: list[str] | None = None) -> int:
     except (SgnmtError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except MemoryError:
+        print("error: out of memory; allow more, or use smaller inputs or fewer threads", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -15,6 +15,7 @@ from sgnmt_py.lattices.lattice import EPSILON, Automaton, Lattice
 from sgnmt_py.lattices.subsets import construct_subsets, plus
 
 MAX_SCALE = 1e6
+MAX_LISTING_STEPS = 250_000_000
 _Automaton = TypeVar("_Automaton", bound=Automaton)
 
 
@@ -74,9 +75,18 @@ def determinise(lattice: Lattice, max_steps: int | None = None) -> Lattice:
 def best_strings(lattice: Lattice, count: int) -> list[tuple[list[str], float]]:
     """The best `count` distinct strings with their scores, best first."""
     a = determinise(lattice)
-    arcs, ends, scores = _best_paths(a.offsets, a.targets, a.scores, a.finals, backward(a, False), min(count, 1 << 62))
-    words = [a.word(label) for label in a.labels[arcs].tolist()]
+    to_go, most = backward(a, False), MAX_LISTING_STEPS
+    arcs, ends, scores = _best_paths(a.offsets, a.targets, a.scores, a.finals, to_go, min(count, 1 << 62), most)
+    if not ends:
+        raise InputError(f"listing {count:,} strings takes more than the limit of {most:,} steps; ask for fewer")
+    words = a.words_of(a.labels[arcs])
     return [(words[start:end][::-1], score) for (start, end), score in zip(pairwise(ends), scores[1:], strict=True)]
+
+
+def best_arcs(automaton: Automaton) -> Ints:
+    """The arcs of the best path, in order."""
+    a = automaton
+    return _best_paths(a.offsets, a.targets, a.scores, a.finals, backward(a, False), 1, 1 << 62)[0][::-1]
 
 
 def best_path(automaton: Automaton, labels: Sequence[int] | Ints) -> Ints:
@@ -111,17 +121,21 @@ def _backward(offsets: Ints, targets: Ints, scores: Floats, finals: Floats, sums
 
 @compiled
 def _best_paths(
-    offsets: Ints, targets: Ints, scores: Floats, finals: Floats, to_go: Floats, count: int
+    offsets: Ints, targets: Ints, scores: Floats, finals: Floats, to_go: Floats, count: int, most_steps: int
 ) -> tuple[Ints, list[int], list[float]]:
     """A* on how far a path falls short of the best. Returns reversed paths; their bounds; a dummy, then their scores.
 
-    Of equal prefixes the newest is extended, so that ties do not turn the search breadth-first.
+    Of equal prefixes the newest is extended, so that ties do not turn the search breadth-first. There are no bounds
+    if, at its pace so far, the search would take over `most_steps`.
     """
     ending = -1
     steps = [(0, 0, 0)]  # The state or `ending`, the arc taken, and the step before.
     queue = [(0.0, 0)]
     arcs, ends, totals = [0], [0], [0.0]
     while queue and len(totals) <= count:
+        if len(steps) + len(arcs) > most_steps * max(len(totals) / count, 0.03):
+            ends.clear()
+            break
         shortfall, step = heapq.heappop(queue)
         state, _, before = steps[-step]
         if state == ending:

@@ -12,7 +12,7 @@ from sgnmt_py.lattices.lattice import EPSILON, Lattice
 from sgnmt_py.lattices.operations import backward, push, rescored
 from sgnmt_py.lattices.running_text import variants
 
-MAX_CELLS = 100_000_000
+MAX_CELLS, MAX_STEPS = 100_000_000, 2_000_000_000
 _WORD_OR_MARK = re.compile(r"\w+(?:[-'’.,]\w+)*|\S")
 
 
@@ -33,8 +33,9 @@ def oracle(lattice: Lattice, reference: str) -> Oracle:
     numbers = {text: number for number, text in enumerate(texts)} | {"": EPSILON}
     chunks = map(_unescaped, composed(reference).split())
     tokens = [token for chunk in chunks for token in ([chunk] if chunk in numbers else _WORD_OR_MARK.findall(chunk))]
-    if lattice.num_states * (len(tokens) + 1) > MAX_CELLS:
-        raise InputError(f"states times reference words exceed the limit of {MAX_CELLS:,}; prune the lattice first")
+    for name, size, most in (("states", lattice.num_states, MAX_CELLS), ("arcs", lattice.num_arcs, MAX_STEPS)):
+        if size * (len(tokens) + 1) > most:
+            raise InputError(f"{name} times reference words exceed the limit of {most:,}; prune the lattice first")
 
     # A path's shortfall from the best is scaled to less than one error, so that it only breaks ties.
     pushed = push(lattice, sums=False)

@@ -1,19 +1,19 @@
 """N-gram posteriors: the probability that a string drawn from a lattice holds an n-gram at least once."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from sgnmt_py.arrays import Floats, Ints, compiled, ranges
 from sgnmt_py.errors import InputError, SetupError
-from sgnmt_py.lattices.framing import framed
-from sgnmt_py.lattices.labels import BOUNDARY_WORDS, Labels
+from sgnmt_py.lattices.framing import with_boundaries
+from sgnmt_py.lattices.labels import Labels
 from sgnmt_py.lattices.lattice import Lattice
 from sgnmt_py.lattices.operations import check_scale, determinise, forward, push, scaled
 
 MAX_ORDER = 20
-MAX_OCCURRENCES = 30_000_000
+MAX_OCCURRENCES = 30_000_000  # of one order, and fewer in rows of more than four words
+MAX_PASS_ARCS = 5_000_000_000  # in the passes that the repeatable n-grams of one order need
 NO_WORD = -1
 _ROUNDING = 1e-12
 
@@ -45,7 +45,9 @@ def ngram_posteriors(lattice: Lattice, max_order: int = 4, scale: float = 1.0) -
     """
     check_orders(1, max_order)
     check_scale(scale)
-    chain, words = _markov_chain(lattice, scale)
+    inner = lattice if lattice.words is None else Labels().without_boundaries(lattice)
+    chain = with_boundaries(push(scaled(determinise(inner), scale)))  # one path for each string, as a Markov chain
+    words = chain.words or ()
     fan_out, chances = np.diff(chain.offsets), np.exp(chain.scores)
     # An occurrence is an n-gram, a state where it ends, and the probability of that. The empty n-gram ends anywhere.
     owners, states, masses = (
@@ -54,11 +56,11 @@ def ngram_posteriors(lattice: Lattice, max_order: int = 4, scale: float = 1.0) -
         np.exp(forward(chain, True)),
     )
     ngrams, repeats = np.full((1, max_order), NO_WORD), np.ones(1, bool)
-    rows, values = [], []
+    rows, values, most = [], [], MAX_OCCURRENCES * 4 // max(max_order, 4)
     for order in range(1, max_order + 1):
-        if fan_out[states].sum() > MAX_OCCURRENCES:
+        if fan_out[states].sum() > most:
             raise InputError(
-                f"the lattice has more {order}-grams than the limit of {MAX_OCCURRENCES:,}; prune it or lower the order"
+                f"the lattice has more {order}-grams than the limit of {most:,}; prune it or lower the order"
             )
         extended, arcs = ranges(chain.offsets[states], fan_out[states])
         keys, owners = np.unique(owners[extended] * len(words) + chain.labels[arcs], return_inverse=True)
@@ -72,6 +74,10 @@ def ngram_posteriors(lattice: Lattice, max_order: int = 4, scale: float = 1.0) -
         counts, ends = np.bincount(owners, masses), np.bincount(owners)
         doubtful = np.flatnonzero(repeats[prefixes] & (ends > 1))
         last_ends = states[np.cumsum(ends)[doubtful] - 1]
+        if chain.offsets[last_ends].sum() > MAX_PASS_ARCS:
+            raise InputError(
+                f"repeatable {order}-grams times arcs exceed the limit of {MAX_PASS_ARCS:,}; prune the lattice first"
+            )
         posteriors = counts.astype(np.float64)
         posteriors[doubtful] = _chances_of_meeting(
             ngrams[doubtful], order, last_ends, chain.offsets, chain.labels, chain.targets, chances
@@ -80,15 +86,6 @@ def ngram_posteriors(lattice: Lattice, max_order: int = 4, scale: float = 1.0) -
         rows.append(ngrams)
         values.append(np.minimum(posteriors, 1))
     return NgramPosteriors(np.concatenate(rows), np.concatenate(values), words)
-
-
-def _markov_chain(lattice: Lattice, scale: float) -> tuple[Lattice, tuple[str, ...]]:
-    """One path for each string, from `<s>` to `</s>`, with each arc's log probability; and the words of its labels."""
-    inner = lattice if lattice.words is None else Labels().without_boundaries(lattice)
-    pushed = push(scaled(determinise(inner), scale))
-    used, labels = np.unique(pushed.labels, return_inverse=True)
-    chain = framed(replace(pushed, labels=labels, words=None), len(used), len(used) + 1)
-    return chain, (*map(inner.word, used.tolist()), *BOUNDARY_WORDS)
 
 
 @compiled

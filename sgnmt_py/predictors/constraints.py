@@ -1,6 +1,5 @@
 """Lexical constraints as a predictor: phrases that the output must hold, is rewarded for, or must avoid."""
 
-import math
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -50,8 +49,8 @@ class Constraints(Predictor):
         hard: bool = True,
         bonus: float = 0.0,
     ) -> None:
-        if not 0 <= bonus < math.inf:
-            raise SetupError(f"the constraint bonus must be 0 or more, not {bonus}; to keep a phrase out, avoid it")
+        if not 0 <= bonus < 1e15:
+            raise SetupError(f"a constraint bonus is 0 or more, below 1e15, not {bonus}; to ban a phrase, avoid it")
         self.inputs = LineFile(constraints) if isinstance(constraints, str | os.PathLike) else constraints
         self.glossary = Glossary.read(glossary) if isinstance(glossary, str | os.PathLike) else glossary
         self.hard, self.bonus = hard, bonus

@@ -11,6 +11,7 @@ import argparse
 import contextlib
 import io
 import multiprocessing
+import re
 import resource
 import statistics
 import tempfile
@@ -39,7 +40,7 @@ class Run(NamedTuple):
 
 
 def groups_of(options: argparse.Namespace) -> list[list[Row]]:
-    groups = [group for group in JOBS[options.job].groups if any(options.only in row.label for row in group)]
+    groups = [group for group in JOBS[options.job].groups if any(re.search(options.only, row.label) for row in group)]
     return [group + [as_command(row) for row in group if row.command and options.commands] for group in groups]
 
 
@@ -130,7 +131,7 @@ def main(argv: list[str] | None = None) -> None:
     add = parser.add_argument
     add("data", type=Path, metavar="DATA")
     add("--jobs", default="news,single,rescoring,overhead,start-up", help="any of those below, joined by commas")
-    add("--only", default="", metavar="TEXT", help="only the comparisons that have this in a row's name")
+    add("--only", default="", metavar="REGEX", help="only the comparisons in which a row's name matches")
     add("--commands", action="store_true", help="also time each of our rows as a whole command, start-up included")
     add("--corpus", choices=CORPORA, help="in place of the job's own; only captions have lattices and lists")
     add("--stride", type=positive, default=1, help="take every nth sentence")

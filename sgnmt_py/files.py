@@ -59,7 +59,7 @@ def split_lines(stream: IO[bytes], name: PathLike, allow_cr: bool = False) -> It
         if number == 1 and not (allow_cr or line.endswith(b"\n")) and b"\r" in line.rstrip():
             raise InputError(f"{name}: its lines end in a carriage return alone; save it with LF or CRLF line ends")
         try:
-            text = line.removesuffix(b"\n").removesuffix(b"\r").decode("utf-8-sig")
+            text = line.removesuffix(b"\n").removesuffix(b"\r").decode().removeprefix("\ufeff")
         except UnicodeDecodeError:
             raise InputError(f"{name}, line {number}: not UTF-8 text; save the file as UTF-8") from None
         yield composed(text)

@@ -17,9 +17,10 @@ from sgnmt_py.lattices import posteriors as posteriors_module
 from sgnmt_py.lattices.drawing import dot_text, picture
 from sgnmt_py.lattices.framing import minimal_lattice
 from sgnmt_py.lattices.lattice import EPSILON, Lattice
+from sgnmt_py.lattices.operations import best_arcs
 from sgnmt_py.lattices.oracle import oracle
 from sgnmt_py.lattices.posteriors import NO_WORD, ngram_posteriors
-from sgnmt_py.lattices.pruning import best_arcs, prune
+from sgnmt_py.lattices.pruning import prune
 from sgnmt_py.lattices.sources import LatticeSource
 from sgnmt_py.lattices.writers.binary import fst_bytes
 

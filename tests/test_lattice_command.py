@@ -88,13 +88,8 @@ def test_forcedlst_and_from_nbest_read_what_nbest_writes(run):
 def test_from_nbest_keeps_bare_ids(run, tmp_path):
     (tmp_path / "list").write_text("0 ||| 4 6 1 ||| lm= -3 ||| -1\n0 ||| 5 6 ||| lm= -2 ||| -2\n")
     out = run("from-nbest list --indexing_scheme t2t --feature lm")[1]
-    assert [line.split()[3:] for line in out.splitlines()[:-1]] == [
-        ["2", "2"],
-        ["5", "0"],
-        ["4", "1"],
-        ["6", "0"],
-        ["1", "0"],
-    ]
+    first, *middle, last, _ = (line.split()[3:] for line in out.splitlines())
+    assert (first, sorted(middle), last) == (["2", "2"], [["4", "1"], ["5", "0"], ["6", "0"]], ["1", "0"])
 
 
 def test_nbest_gives_hifsts_feature_vectors(run, data):

@@ -114,8 +114,8 @@ def _command(label: str, template: str, method: str | None, suffix: str = "") ->
 
 def _our_operations(task: Task) -> tuple[Callable[[Path], Any], dict[str, Callable[[Any], object]]]:
     from sgnmt_py.lattices.minimising import minimise
-    from sgnmt_py.lattices.operations import best_strings, determinise, push
-    from sgnmt_py.lattices.pruning import best_arcs, prune
+    from sgnmt_py.lattices.operations import best_arcs, best_strings, determinise, push
+    from sgnmt_py.lattices.pruning import prune
     from sgnmt_py.lattices.sources import LatticeSource
     from sgnmt_py.lattices.writers.binary import fst_bytes
 

@@ -15,12 +15,13 @@ from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.files import STANDARD_STREAM, has_line_number, numbered_path, read_lines
 from sgnmt_py.lattices import operations
 from sgnmt_py.lattices.drawing import dot_text, picture
-from sgnmt_py.lattices.framing import minimal_lattice
+from sgnmt_py.lattices.framing import with_boundaries
 from sgnmt_py.lattices.lattice import EPSILON, Lattice
+from sgnmt_py.lattices.minimising import minimise
 from sgnmt_py.lattices.nbest import NbestFile, NbestList
 from sgnmt_py.lattices.oracle import oracle
 from sgnmt_py.lattices.posteriors import check_orders, ngram_posteriors
-from sgnmt_py.lattices.pruning import best_arcs, prune
+from sgnmt_py.lattices.pruning import prune
 from sgnmt_py.lattices.running_text import running_text
 from sgnmt_py.lattices.sets import file_set, lattice_set, numbered_files
 from sgnmt_py.lattices.sources import LatticeSource
@@ -66,8 +67,7 @@ class Run:
             inner = self.strip(lattice)
             digits = operations.backward(operations.rescored(inner, 0.0), True)[0] / math.log(10)
             paths = round(10**digits) if digits < 9 else f"{10 ** (digits % 1):.2f}e{int(digits)}"
-            labels = inner.labels[best_arcs(inner)].tolist()
-            best = " ".join(inner.word(label) for label in labels if label != EPSILON).split()
+            best = " ".join(inner.words_of(inner.labels[operations.best_arcs(inner)])).split()
             sizes = lattice.num_states, lattice.num_arcs, np.sum(lattice.labels == EPSILON)
             words, cost = len(np.setdiff1d(inner.labels, EPSILON)), 0 - operations.backward(inner, False)[0]
             return row(number, "ok", *sizes, words, paths, operations.longest(inner), f"{cost:.4f}", " ".join(best))
@@ -169,8 +169,7 @@ class Run:
         if entries is None:
             raise InputError(f"{self.options.input} has no entry with id {number - 1}, so lattice {number} is empty")
         tree = self.strip(self.source.read(entries.lattice(self.options.feature)))
-        strings, scores = zip(*operations.best_strings(tree, len(entries.entries)), strict=True)
-        lattice = minimal_lattice(strings, scores)
+        lattice = minimise(operations.determinise(with_boundaries(tree)))
         return self.numbering.as_bare_ids(lattice) if tree.words is None else lattice
 
     def _format(self, suffixes: dict[str, str], for_stream: str) -> str:

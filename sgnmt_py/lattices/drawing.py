@@ -1,12 +1,15 @@
 """Drawing a lattice with Graphviz."""
 
 import subprocess
+from functools import lru_cache
 
 import numpy as np
 
+from sgnmt_py.arrays import Floats
 from sgnmt_py.errors import InputError, SetupError
-from sgnmt_py.lattices.lattice import EPSILON, Lattice
-from sgnmt_py.lattices.pruning import best_arcs
+from sgnmt_py.lattices.lattice import Lattice
+from sgnmt_py.lattices.operations import best_arcs
+from sgnmt_py.lattices.writers.text import table
 
 MAX_DRAWN_ARCS = 10_000
 MAX_DRAWING_SECONDS = 120
@@ -14,14 +17,14 @@ MAX_DRAWING_SECONDS = 120
 
 def dot_text(lattice: Lattice) -> str:
     """The lattice in the DOT language. Arcs show their word and cost, and the best path is bold."""
-    lines = ["digraph lattice {", "  rankdir=LR;", "  node [shape=circle];"]
-    for state in np.flatnonzero(lattice.finals > -np.inf).tolist():
-        lines.append(f"  {state} [shape=doublecircle, label={_label(str(state), lattice.finals[state])}];")
-    best = set(best_arcs(lattice))
-    for arc, (source, target, label) in enumerate(zip(lattice.sources, lattice.targets, lattice.labels, strict=True)):
-        text = _label("ε" if label == EPSILON else lattice.word(label), lattice.scores[arc])
-        lines.append(f"  {source} -> {target} [label={text}{', penwidth=3' if arc in best else ''}];")
-    return "\n".join([*lines, "}", ""])
+    ends = np.flatnonzero(lattice.finals > -np.inf).tolist()
+    nodes = table('  %d [shape=doublecircle, label="%d%s"];\n', ends, ends, _costs(lattice.finals[ends]))
+    words, styles = list(map(_escaped, lattice.words_of(lattice.labels, "ε"))), [""] * lattice.num_arcs
+    for arc in best_arcs(lattice):
+        styles[arc] = ", penwidth=3"
+    states = lattice.sources.tolist(), lattice.targets.tolist()
+    arcs = table('  %d -> %d [label="%s%s"%s];\n', *states, words, _costs(lattice.scores), styles)
+    return f"digraph lattice {{\n  rankdir=LR;\n  node [shape=circle];\n{nodes}{arcs}}}\n"
 
 
 def picture(lattice: Lattice, kind: str) -> bytes:
@@ -43,8 +46,12 @@ def picture(lattice: Lattice, kind: str) -> bytes:
     return dot.stdout
 
 
-def _label(word: str, score: float) -> str:
+def _costs(scores: Floats) -> list[str]:
+    return [f" / {cost:.4g}" if abs(cost) > 1e-9 else "" for cost in (-scores).tolist()]
+
+
+@lru_cache(1 << 16)
+def _escaped(word: str) -> str:
     """Graphviz reads backslashes and HTML entities even between quotes, and SVG cannot hold control characters."""
     text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in word)
-    text = text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
-    return f'"{text} / {-score:.4g}"' if abs(score) > 1e-9 else f'"{text}"'
+    return text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")

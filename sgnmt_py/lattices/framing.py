@@ -1,6 +1,7 @@
 """Lattices whose paths all run from one first arc to one final state, as HiFST's and SGNMT's do."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,6 +23,14 @@ def framed(lattice: Lattice, first: int = EPSILON, last: int = EPSILON) -> Latti
         words=lattice.words,
         sums=lattice.sums,
     )
+
+
+def with_boundaries(lattice: Lattice) -> Lattice:
+    """Frame a lattice that has none in `<s>` and `</s>`, which end its `words`. Bare ids become words."""
+    used, labels = np.unique(lattice.labels, return_inverse=True)
+    words = lattice.words_of(used[used != EPSILON])
+    numbered = replace(lattice, labels=labels - (len(used) - len(words)), words=None)
+    return replace(framed(numbered, len(words), len(words) + 1), words=(*words, *BOUNDARY_WORDS))
 
 
 def minimal_lattice(

@@ -59,6 +59,12 @@ class Lattice(Automaton):
     def word(self, label: int) -> str:
         return str(label) if self.words is None else self.words[label]
 
+    def words_of(self, labels: Ints, epsilon: str = "") -> list[str]:
+        if self.words is None:
+            return [epsilon if label == EPSILON else str(label) for label in labels.tolist()]
+        words: list[str] = np.array([*self.words, epsilon], object)[labels].tolist()
+        return words
+
     def with_words(self, word_map: Mapping[int, str]) -> "Lattice":
         """Read the bare ids through a word map or symbol table."""
         try:

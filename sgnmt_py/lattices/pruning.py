@@ -1,10 +1,10 @@
-"""Keeping the best of a lattice: the paths within a threshold, or one path."""
+"""Keeping the paths of a lattice that are near the best."""
 
 import numpy as np
 
 from sgnmt_py.errors import SetupError
 from sgnmt_py.lattices.lattice import Lattice, build_lattice
-from sgnmt_py.lattices.operations import backward, forward, push
+from sgnmt_py.lattices.operations import backward, forward
 
 _ROUNDING = 1e-12
 
@@ -28,12 +28,3 @@ def prune(lattice: Lattice, threshold: float) -> Lattice:
         sums=lattice.sums,
         features=lattice.features,
     )
-
-
-def best_arcs(lattice: Lattice) -> list[int]:
-    """The arcs of the best path, in order."""
-    pushed, state, arcs = push(lattice, sums=False), 0, []
-    while choice := int(np.argmax([pushed.finals[state], *pushed.scores[slice(*lattice.offsets[state : state + 2])]])):
-        arcs.append(int(lattice.offsets[state]) + choice - 1)
-        state = lattice.targets[arcs[-1]]
-    return arcs

@@ -1,20 +1,29 @@
 """Text forms of a lattice: AT&T, PLF, a Moses n-best list, and SGNMT's list of n-gram posteriors."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
+from sgnmt_py.arrays import Ints
 from sgnmt_py.errors import InputError
 from sgnmt_py.lattices.formats import plf
 from sgnmt_py.lattices.framing import framed
 from sgnmt_py.lattices.labels import BOUNDARY_WORDS, ID
-from sgnmt_py.lattices.lattice import EPSILON, Lattice
+from sgnmt_py.lattices.lattice import Lattice
 from sgnmt_py.lattices.operations import best_path, best_strings, determinise
 from sgnmt_py.lattices.posteriors import NO_WORD, NgramPosteriors
 
 _SEPARATOR = re.compile(r"[ \t\r\n]|\|\|\|")
+
+
+def table(row: str, *columns: Sequence[object]) -> str:
+    """The `%` template `row`, filled in for each row of the columns. One call for all is faster than one for each."""
+    cells: list[object] = [None] * (len(columns) * len(columns[0]))
+    for index, column in enumerate(columns):
+        cells[index :: len(columns)] = column
+    return row * len(columns[0]) % tuple(cells)
 
 
 def att_text(lattice: Lattice | None) -> str:
@@ -26,11 +35,12 @@ def att_text(lattice: Lattice | None) -> str:
     if lattice.words and all(map(ID.fullmatch, lattice.words)):
         lattice = framed(lattice)  # Its `<eps>` shows that these numbers are words.
     _check_words(lattice.words or ())
-    words = _arc_words(lattice, "0" if lattice.words is None else "<eps>")
-    rows = zip(lattice.sources.tolist(), lattice.targets.tolist(), words, lattice.scores.tolist(), strict=True)
-    arcs = [f"{source}\t{target}\t{word}\t{word}\t{0 - score:.9g}\n" for source, target, word, score in rows]
+    words = lattice.words_of(lattice.labels, "0" if lattice.words is None else "<eps>")
+    columns = lattice.sources.tolist(), lattice.targets.tolist(), words, words, (0 - lattice.scores).tolist()
     endings = np.flatnonzero(lattice.finals > -np.inf).tolist()
-    return "".join(arcs + [f"{state}\t{0 - lattice.finals[state]:.9g}\n" for state in endings])
+    return table("%d\t%d\t%s\t%s\t%.9g\n", *columns) + table(
+        "%d\t%.9g\n", endings, (0 - lattice.finals[endings]).tolist()
+    )
 
 
 def plf_line(lattice: Lattice | None) -> str:
@@ -42,47 +52,54 @@ def plf_line(lattice: Lattice | None) -> str:
     if not lattice.num_arcs or lattice.finals[-1] or (lattice.finals[:-1] > -np.inf).any():
         lattice = framed(lattice)  # Only the last node is final, and it has no weight.
     _check_words(lattice.words or ())
-    words = [re.sub(r"['\\]", r"\\\g<0>", word) for word in _arc_words(lattice, plf.EPSILON_WORD)]
-    weight = "{{'LatticeCost_0':{:.9g}}}" if plf.are_probabilities(lattice.scores) else "{:.9g}"
-    rows = zip(words, lattice.scores.tolist(), (lattice.targets - lattice.sources).tolist(), strict=True)
-    arcs = [f"('{word}',{weight.format(score + 0)},{distance})," for word, score, distance in rows]
-    return f"({''.join('(' + ''.join(arcs[start:end]) + '),' for start, end in pairwise(lattice.offsets[:-1]))})\n"
+    words = [
+        word.replace("\\", "\\\\").replace("'", "\\'") for word in lattice.words_of(lattice.labels, plf.EPSILON_WORD)
+    ]
+    weight = "{'LatticeCost_0':%.9g}" if plf.are_probabilities(lattice.scores) else "%.9g"
+    sources = lattice.sources
+    node_breaks = np.array(["", "),("], object)[np.diff(sources, prepend=0)].tolist()
+    columns = node_breaks, words, (lattice.scores + 0).tolist(), (lattice.targets - sources).tolist()
+    return "((" + table(f"%s('%s',{weight},%d),", *columns) + "),)\n"
 
 
 def nbest_text(lattice: Lattice, number: int, count: int, num_features: int = 0) -> str:
     """The best `count` strings as entries with the id `number`. Features are `f1`, `f2`, ..., signed like scores."""
     _check_words(lattice.words or ())
-    labels = {lattice.word(label): label for label in np.unique(lattice.labels).tolist() if label != EPSILON}
-    lines = []
-    for words, score in best_strings(lattice, count):
-        features = f"fst= {score + 0:.6f}"
-        if lattice.features is not None:
+    strings = best_strings(lattice, count)
+    scores = [f"{score + 0:.6f}" for _, score in strings]
+    features = [f"fst= {score}" for score in scores]
+    if lattice.features is not None:
+        labels = dict(zip(lattice.words_of(lattice.labels), lattice.labels.tolist(), strict=True))
+        for index, (words, _) in enumerate(strings):
             totals = lattice.features[best_path(lattice, [labels[word] for word in words])].sum(0).tolist()
             totals += [0.0] * (num_features - len(totals))  # A sparse tuple leaves out its last zeros.
-            features = " ".join(f"f{index}= {total + 0:.6f}" for index, total in enumerate(totals, 1))
-        lines.append(f"{number} ||| {' '.join(words)} ||| {features} ||| {score + 0:.6f}\n")
-    return "".join(lines)
+            features[index] = " ".join(f"f{place}= {total + 0:.6f}" for place, total in enumerate(totals, 1))
+    return table(f"{number} ||| %s ||| %s ||| %s\n", [" ".join(words) for words, _ in strings], features, scores)
 
 
 def posteriors_text(posteriors: NgramPosteriors, min_order: int, boundary_ids: Mapping[str, int]) -> str:
     """Leaves out the n-grams whose posteriors would be written as zero."""
     _check_words(posteriors.words)
     kept = (posteriors.ngrams[:, min_order - 1] != NO_WORD) & (posteriors.posteriors >= 5e-7)
-    ngrams = ([posteriors.words[word] for word in row if word != NO_WORD] for row in posteriors.ngrams[kept].tolist())
-    return ngram_text(zip(ngrams, posteriors.posteriors[kept].tolist(), strict=True), boundary_ids)
+    return _ngram_lines(posteriors.ngrams[kept], posteriors.posteriors[kept].tolist(), posteriors.words, boundary_ids)
 
 
-def ngram_text(values: Iterable[tuple[Sequence[str], float]], ids: Mapping[str, int]) -> str:
+def ngram_text(values: Collection[tuple[Sequence[str], float]], ids: Mapping[str, int]) -> str:
     """Lines of `word word : value`, where a word that is in `ids` is written as its id."""
-    rows = list(values)
-    words = {word for ngram, _ in rows for word in ngram} - {*BOUNDARY_WORDS, "<unk>"}
-    if words and not ids and all(map(ID.fullmatch, words)):
-        rows.append((["<eps>"], 0))  # It shows that these numbers are words.
-    return "".join(f"{' '.join(str(ids.get(word, word)) for word in ngram)} : {value:f}\n" for ngram, value in rows)
+    numbers: dict[str, int] = {}
+    ngrams = np.full((len(values), max((len(ngram) for ngram, _ in values), default=0)), NO_WORD)
+    for row, (ngram, _) in enumerate(values):
+        ngrams[row, : len(ngram)] = [numbers.setdefault(word, len(numbers)) for word in ngram]
+    return _ngram_lines(ngrams, [value for _, value in values], list(numbers), ids)
 
 
-def _arc_words(lattice: Lattice, epsilon: str) -> list[str]:
-    return [epsilon if label == EPSILON else lattice.word(label) for label in lattice.labels.tolist()]
+def _ngram_lines(ngrams: Ints, values: list[float], words: Sequence[str], ids: Mapping[str, int]) -> str:
+    spelled = np.array([*(f"{ids.get(word, word)} " for word in words), ""], object)  # NO_WORD picks the last.
+    text = table("%s" * ngrams.shape[1] + ": %f\n", *spelled[ngrams.T].tolist(), values)
+    used = set(compress(words, np.bincount(ngrams[ngrams != NO_WORD]))) - {*BOUNDARY_WORDS, "<unk>"}
+    if used and not ids and all(map(ID.fullmatch, used)):
+        return text + "<eps> : 0.000000\n"  # It shows that these numbers are words.
+    return text
 
 
 def _check_words(words: Iterable[str]) -> None:

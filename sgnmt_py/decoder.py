@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from sgnmt_py.arrays import offsets_of
 from sgnmt_py.cluster import Cluster
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.feed import Feed, Line
@@ -124,13 +125,14 @@ class Decoder:
             cancelled.set()
 
     def _plan(self, window: list[Line]) -> Iterator[list[Line]]:
-        """Batches of similar length, longest first, so that the workers finish together."""
-        most = min(self._batch_sentences, -(-len(window) // self._workers.count))
-        lines = sorted(window, key=_longest_first)
+        """Batches of similar length, longest first, with equal shares of the text, so that workers finish together."""
+        lines, workers = sorted(window, key=_longest_first), self._workers.count
+        before = offsets_of([len(line.sentence.text) + 1 for line in lines])
+        turns = math.ceil(before[-1] / (workers * self._batch_rows * _CHARACTERS_PER_ROW))
         start = 0
         while start < len(lines):
-            fitting = self._batch_rows * _CHARACTERS_PER_ROW // (len(lines[start].sentence.text) + 1)
-            end = start + max(1, min(most, fitting))
+            filled = int(np.searchsorted(before, before[start] + before[-1] / (workers * turns)))
+            end = min(filled, start + self._batch_sentences)
             yield lines[start:end]
             start = end
 

@@ -79,6 +79,27 @@ def test_attention(tuned, seed, size, biased, as_paths):
     assert_close(attend(tuned), attend(PLAIN), 0.01 if tuned.precision == "bfloat16" else 0.002)
 
 
+@given(seeds)
+def test_attention_over_prefixes_with_rows_in_common_is_the_same_alone_and_together(seed):
+    rng, kernels, heads = np.random.default_rng(seed), choose_kernels("int8", "cpu"), 5
+    paths = [[0]]
+    for node in range(1, 30):
+        paths.append([*paths[rng.integers(max(0, node - 4), node)], node])
+    paths[seed % 30] = []  # as a padding row has
+    count, rows = np.array(list(map(len, paths))), np.array([row for path in paths for row in path])
+    first, queries = np.cumsum(count) - count, rng.standard_normal((30, heads * 16), np.float32)
+    pool, bias = kernels.pool(30, 2 * heads * 16), rng.standard_normal((heads, 9), np.float32)
+    kernels.store(pool, np.arange(30), rng.standard_normal(pool.shape, np.float32))
+
+    def attend(part):
+        layout = kernels.layout(Keys(first[part], count[part], count[part] - 1, rows), bias)
+        return kernels.attend(queries[part], pool, layout, heads)
+
+    together = attend(slice(None))
+    assert (together == np.concatenate([attend(slice(row, row + 1)) for row in range(30)])).all()
+    assert not together[seed % 30].any()
+
+
 @given(seeds, st.sampled_from([5, 300, 4200]), st.sampled_from([1, 5, 70, 5000]))
 def test_output_layer(tuned, seed, size, width):
     torch.manual_seed(seed)

@@ -8,7 +8,7 @@ import torch
 
 from sgnmt_py.arrays import Bools, Ints
 from sgnmt_py.neural.description import Activation, Linear, Norm
-from sgnmt_py.neural.kernels.int8_attention import attention
+from sgnmt_py.neural.kernels.int8_attention import attention, tiled
 from sgnmt_py.neural.kernels.int8_linear import Int8Linear, norm_arrays, normalise
 from sgnmt_py.neural.kernels.int8_output import Int8OutputLayer
 from sgnmt_py.neural.kernels.plain import Array, Kernels, Keys, Projection
@@ -25,8 +25,6 @@ from sgnmt_py.neural.kernels.simd import (
     store,
     vectorised,
 )
-
-_NO_ROWS, _NO_BIAS = np.empty(0, np.int64), np.empty((0, 1), np.float32)
 
 
 class Int8Kernels(Kernels):
@@ -65,8 +63,7 @@ class Int8Kernels(Kernels):
         return torch.from_numpy(x).sigmoid().numpy()
 
     def layout(self, keys: Keys, relative_bias: Array | None) -> Any:
-        rows = _NO_ROWS if keys.rows is None else keys.rows
-        return *keys[:3], rows, _NO_BIAS if relative_bias is None else relative_bias
+        return tiled(*keys, relative_bias)
 
     def attend(self, queries: Array, pool: Array, layout: Any, heads: int) -> Array:
         return attention(pool.shape[1] // (2 * heads))(queries, pool, *layout)

@@ -68,6 +68,16 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def spread(typing: Any, array: Any, offset: Any) -> Any:
+    """One float of an array, in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return repeated(builder, builder.load(address(context, builder, array, *arguments, ir.FloatType())))
+
+    return _vector(array, types.int64), generate
+
+
+@intrinsic
 def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         stored = builder.fptrunc(arguments[2], _HALVES) if array.dtype == types.uint16 else arguments[2]
@@ -143,8 +153,8 @@ def _define(symbol: Any, instruction: str) -> None:
     overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _vector else None)
 
 
-for _symbol, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
-    _define(_symbol, _instruction)
+for _name, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
+    _define(getattr(operator, _name), _instruction)
 
 
 @inlined

@@ -42,3 +42,20 @@ def grown(array: NDArray[Any], rows: int) -> NDArray[Any]:
     larger = np.zeros((max(rows, 2 * len(array)), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+@compiled
+def find_in_rows(offsets: Ints, values: Ints, rows: Ints, wanted: Ints) -> Ints:
+    """Where `wanted[i]` is among the sorted values of row `rows[i]`, or -1."""
+    places = np.empty(len(rows), np.int64)
+    for index in range(len(rows)):
+        low, end = offsets[rows[index]], offsets[rows[index] + 1]
+        high = end
+        while low < high:
+            middle = (low + high) // 2
+            if values[middle] < wanted[index]:
+                low = middle + 1
+            else:
+                high = middle
+        places[index] = low if low < end and values[low] == wanted[index] else -1
+    return places

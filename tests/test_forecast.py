@@ -1,12 +1,14 @@
 """Look-ahead in a lattice: what it finds, and what it must leave as it is."""
 
+import random
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from search_toys import Table
+from search_toys import END, Table
 
-from sgnmt_py import Decoder, Fst, Lattice, WordCount
+from sgnmt_py import Decoder, Fst, Lattice, SimplePredictor, WordCount
 
 seeds = st.integers(0, 10**6)
 signed = st.sampled_from([-1.5, 0, 0.4, 2])
@@ -22,6 +24,41 @@ def random_lattice(seed):
     return Lattice.from_arcs(arcs)
 
 
+class Model(SimplePredictor):
+    """Stands for a neural model: it tells its usual step, which lets the beam be thinned out."""
+
+    def __init__(self, costs):
+        self.costs = costs
+
+    def start(self, source):
+        return (source,)
+
+    def advance(self, state, token):
+        return (*state, token)
+
+    def score(self, state, token):
+        return -self.costs(state, token)
+
+    def scorer(self, prepared):
+        scorer = super().scorer(prepared)
+        scorer.usual_step = -1.0
+        return scorer
+
+
+def random_model(seed):
+    return Model(lambda state, token: random.Random(f"{seed} {state} {token}").expovariate(0.3))
+
+
+def sausage(*columns):
+    """Each column maps its words to their costs."""
+    return Lattice.from_arcs([(at, at + 1, *arc) for at, column in enumerate(columns) for arc in column.items()])
+
+
+def decode(predictors, weights=None, **options):
+    [result] = Decoder(predictors, weights, threads=1, **options).decode(["s0"])
+    return result
+
+
 def best(predictors, weights, sentences=1, **options):
     results = Decoder(predictors, weights, threads=1, **options).decode([f"s{index}" for index in range(sentences)])
     return [(each.text, each.hypotheses[0].score) for each in results]
@@ -35,14 +72,70 @@ def test_a_beam_of_two_is_exact_when_all_that_is_to_come_is_known(seed, lattice_
 
 
 @given(seeds, signed, st.integers(2, 5))
-def test_the_best_translation_depends_on_neither_the_batch_nor_the_list(seed, length_weight, beam):
-    predictors = [Table(seed, longest=9), Fst([random_lattice(seed + each) for each in range(4)]), WordCount()]
-    variants = [{}, {"batch_size": 1}, {"nbest": 5}, {"early_stopping": False}]
+def test_the_best_translation_depends_on_neither_the_batch_nor_early_stopping(seed, length_weight, beam):
+    predictors = [random_model(seed), Fst([random_lattice(seed + each) for each in range(4)]), WordCount()]
+    variants = [{}, {"batch_size": 1}, {"early_stopping": False}]
     first, *others = (best(predictors, [1, 0.5, length_weight], 4, beam=beam, **options) for options in variants)
-    assert others == [first] * 3
+    assert others == [first] * 2
+
+
+@given(seeds, signed, st.integers(2, 5))
+def test_scaling_all_weights_changes_nothing(seed, length_weight, beam):
+    predictors, weights = [random_model(seed), Fst(random_lattice(seed)), WordCount()], [1, 0.5, length_weight]
+    small, large = (decode(predictors, [factor * each for each in weights], beam=beam) for factor in (0.125, 16))
+    assert (small.text, small.expansions) == (large.text, large.expansions)
+
+
+@given(seeds, signed, signed, st.sampled_from([1, 4]), st.sampled_from(["sum", "length_norm"]))
+def test_a_wide_beam_and_exact_search_equal_brute_force(seed, lattice_weight, length_weight, nbest, scheme):
+    rng, bonus = random.Random(seed), Table(seed, longest=9, high=2.0)
+    costs = {tuple(rng.choices("abc", k=rng.randint(1, 6))): rng.uniform(-2, 5) for _ in range(20)}
+    lattice = Lattice.from_strings([" ".join(words) for words in costs], [-cost for cost in costs.values()])
+    model, totals = random_model(seed), []
+    for words, cost in costs.items():
+        tokens = [*words, END]
+        total = sum(model.score(("s0", *words[:at]), token) for at, token in enumerate(tokens))
+        total += sum(bonus.steps("s0", tokens)) - lattice_weight * cost - length_weight * len(words)
+        totals.append(total / (len(tokens) if scheme == "length_norm" else 1))
+    predictors, weights = [model, bonus, Fst(lattice, push="none"), WordCount()], [1, 1, lattice_weight, length_weight]
+    for options in ({"beam": 20}, {"search": "dfs"}, {"search": "astar"}):
+        found = decode(predictors, weights, nbest=nbest, combination_scheme=scheme, **options).hypotheses
+        assert [each.score for each in found] == pytest.approx(sorted(totals, reverse=True)[:nbest])
 
 
 @given(seeds, signed)
-def test_a_wide_beam_equals_exact_search(seed, length_weight):
-    predictors, weights = [Table(seed, longest=9), Fst(random_lattice(seed)), WordCount()], [1, 0.5, length_weight]
+def test_a_wide_beam_that_is_thinned_out_equals_exact_search(seed, length_weight):
+    predictors, weights = [random_model(seed), Fst(random_lattice(seed)), WordCount()], [1, 0.5, length_weight]
     assert best(predictors, weights, beam=3000) == best(predictors, weights, search="dfs")
+
+
+def test_twins_leave_their_slots_to_another_way():
+    arcs = [(0, 1, "a", 0), (0, 1, "b", 0.1), (0, 2, "c", 0.5), (1, 3, "x"), (2, 3, "y")]
+    model = Model(lambda state, token: 5 if token == "x" else 1)
+    assert decode([model, Fst(Lattice.from_arcs(arcs))], beam=2).text == "c y"
+
+
+def test_those_in_front_teach_what_a_word_will_cost_those_behind():
+    lattice = Lattice.from_strings(["hard a b", "c d hard", "c e hard f", "c g hard h"], [0, -1, -1, -1])
+    model = Model(lambda state, token: 3.5 if token == "hard" else 1)
+    assert decode([model, Fst(lattice, push="none")], beam=2).text == "hard a b"
+
+
+def test_what_is_far_behind_is_scored_only_for_a_list():
+    predictors = [Model(lambda state, token: 1), Fst(sausage(*[{"a": 0, "b": 30, "c": 40}] * 6))]
+    alone, listed = decode(predictors, beam=4), decode(predictors, beam=4, nbest=4)
+    assert (alone.text, alone.expansions) == ("a a a a a a", 7)
+    assert (listed.text, len(listed.hypotheses)) == (alone.text, 4)
+
+
+def test_nothing_is_dropped_early_beside_a_predictor_that_tells_no_usual_step():
+    lattices = sausage(*[{"a": 0, "b": 30}] * 6), Lattice.from_strings(["a a a a a c", "b a a a a a"])
+    assert decode([Model(lambda state, token: 1), *map(Fst, lattices)], beam=4).text == "b a a a a a"
+
+
+@pytest.mark.parametrize("search", ["dfs", "astar"])
+def test_exact_search_expects_a_word_bonus_only_along_the_paths_that_remain(search):
+    arcs = [(at, at + 1, word, cost) for at in range(8) for word, cost in (("a", 0), ("b", 2))]
+    arcs += [(0, 9, "long", 100), *((at, at + 1, "long") for at in range(9, 40))]
+    result = decode([Fst(Lattice.from_arcs(arcs, [8, 40])), WordCount()], [1, -1], search=search)
+    assert (result.text, result.expansions) == ("a a a a a a a a", 9)

@@ -1,10 +1,11 @@
 """Search inside one automaton of tokens for each sentence: what `fst`, `forced` and `forcedlst` have in common."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from sgnmt_py.arrays import Floats, Ints, compiled, offsets_of, ranges
+from sgnmt_py.arrays import Floats, Ints, find_in_rows, offsets_of, ranges
 from sgnmt_py.errors import SetupError
 from sgnmt_py.lattices.labels import Labels
 from sgnmt_py.lattices.lattice import Automaton, Lattice
@@ -28,22 +29,23 @@ class AutomatonScorer(Scorer):
             np.concatenate([each.scores for each in automata]),
             np.concatenate([each.finals for each in automata]),
         )
-        self._rest, self._open_ended = np.full(joined.num_states, FORBIDDEN), open_ended
+        self._rest = np.full(joined.num_states, FORBIDDEN)
         if open_ended:
             self._rest[joined.sources[joined.finals[joined.targets] > -np.inf]] = 0
+        else:
+            self.automaton = joined
         self.step_range = (float(joined.scores.min()), float(joined.scores.max()))
         self._first_arcs = joined.offsets[self._starts]
-        self._best, self._worst = backward(joined, False), -backward(rescored(joined, -joined.scores), False)
 
     def start(self) -> Ints:
         return self._starts
 
     def advance(self, states: Ints, tokens: Ints) -> Ints:
-        arcs = _find_arcs(self._all.offsets, self._all.labels, states, tokens)
+        arcs = find_in_rows(self._all.offsets, self._all.labels, states, tokens)
         return np.where(arcs < 0, states, self._all.targets[arcs])
 
     def score(self, states: Ints, tokens: Ints) -> Floats:
-        arcs = _find_arcs(self._all.offsets, self._all.labels, states, tokens)
+        arcs = find_in_rows(self._all.offsets, self._all.labels, states, tokens)
         return np.where(arcs < 0, self._rest[states], self._all.scores[arcs])
 
     def propose(self, states: Ints, width: int) -> Proposal:
@@ -56,10 +58,12 @@ class AutomatonScorer(Scorer):
         return np.minimum.reduceat(scores, firsts), np.maximum.reduceat(scores, firsts)
 
     def outlook(self, states: Ints) -> tuple[Floats, Floats]:
-        return self._worst[states], self._best[states]
+        worst, best = self._to_come
+        return worst[states], best[states]
 
-    def forecast(self, weight: float, step: float) -> Floats | None:
-        return None if self._open_ended else backward(rescored(self._all, weight * self._all.scores + step), False)
+    @cached_property
+    def _to_come(self) -> tuple[Floats, Floats]:
+        return -backward(rescored(self._all, -self._all.scores), False), backward(self._all, False)
 
 
 class LatticePredictor(Predictor):
@@ -89,20 +93,3 @@ class LatticePredictor(Predictor):
 
 def limit_length(job: Job, length: int) -> None:
     job.max_length = min(length, job.max_length or length)
-
-
-@compiled
-def _find_arcs(offsets: Ints, labels: Ints, states: Ints, tokens: Ints) -> Ints:
-    """The arc that leaves each state with each token, or -1."""
-    arcs = np.empty(len(states), np.int64)
-    for index in range(len(states)):
-        low, end = offsets[states[index]], offsets[states[index] + 1]
-        high = end
-        while low < high:
-            middle = (low + high) // 2
-            if labels[middle] < tokens[index]:
-                low = middle + 1
-            else:
-                high = middle
-        arcs[index] = low if low < end and labels[low] == tokens[index] else -1
-    return arcs

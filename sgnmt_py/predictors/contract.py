@@ -18,6 +18,7 @@ from sgnmt_py.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from sgnmt_py.constraints.phrases import Constraint
+    from sgnmt_py.lattices.lattice import Automaton
     from sgnmt_py.lattices.spelling import SpelledLattice
 
 FORBIDDEN = -np.inf
@@ -66,7 +67,12 @@ class Scorer(ABC):
     """Bounds on the score of any token that is allowed. Search prunes only as far as they permit."""
 
     usual_step = 0.0
-    """About what a token of a good translation scores. Beam search in a lattice expects this of each token to come."""
+    """About what a token of a good translation scores. Beam search in a lattice expects this of each token to come,
+    and drops what is far behind only if every scorer beside the lattice has set it."""
+
+    automaton: "Automaton | None" = None
+    """If it allows a finite set of outputs: its own states, tokens and scores, one sentence after another. Each state's
+    arcs are sorted by token, and every path ends in the end token. Search looks ahead in it."""
 
     @abstractmethod
     def start(self) -> Ints:
@@ -95,11 +101,6 @@ class Scorer(ABC):
 
     def outlook(self, states: Ints) -> tuple[Floats, Floats] | None:
         """Lower and upper bounds on all that is still to be scored from each state, if `step_range` can be bettered."""
-        return None
-
-    def forecast(self, weight: float, step: float) -> Floats | None:
-        """Indexed by state: the most that is still to come, if its scores count `weight` times and each token adds
-        `step`. Only a scorer that allows a finite set of outputs can tell."""
         return None
 
     def progress(self, states: Ints, tokens: Ints) -> Ints | None:

@@ -8,6 +8,7 @@ from sgnmt_py.search.banks import Banks
 from sgnmt_py.search.batch import Batch
 from sgnmt_py.search.candidates import WIDENING, Candidates
 from sgnmt_py.search.forecast import Forecast
+from sgnmt_py.search.guide import Guide
 from sgnmt_py.search.ranking import cutoffs
 from sgnmt_py.search.tree import Prefixes
 
@@ -19,14 +20,16 @@ def beam_search(batch: Batch) -> None:
     allocate, step_gain = ALLOCATIONS[settings.search], batch.step_gain()
     finished = np.full((len(batch.limits), settings.beam), -np.inf)
     live, banks = batch.start(), Banks(batch)
-    forecast = Forecast.of(batch)
+    guide = Guide.of(batch) if settings.beam > 1 and not settings.length_norm else None
+    forecast = Forecast(batch, guide) if guide else None
     while True:
         found = _candidates(batch, live)
         entrants = _recombined(batch, live, found) if settings.recombination else np.arange(len(found.rows))
         rows = found.rows[entrants]
-        keys = batch.keys(found.totals[entrants], live.lengths[rows] + 1)
         if forecast:
-            keys = keys + forecast.to_come(live, rows, found.tokens[entrants])
+            keys = forecast.keys(live, found, finished)[entrants]
+        else:
+            keys = batch.keys(found.totals[entrants], live.lengths[rows] + 1)
         contest = Contest(live.sentences[rows], keys, banks.assign(live, found, entrants, finished), finished)
         chosen = allocate(contest, settings.beam)
         nodes, ended = batch.keep(live, found, entrants[chosen])

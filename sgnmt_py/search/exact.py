@@ -12,6 +12,7 @@ import numpy as np
 from sgnmt_py.arrays import Floats, Ints
 from sgnmt_py.search.batch import Batch
 from sgnmt_py.search.candidates import WIDENING
+from sgnmt_py.search.guide import Guide
 from sgnmt_py.search.tree import Prefixes
 
 EXACT_SEARCHES = ("dfs", "astar")
@@ -37,9 +38,14 @@ class _ExactSearch:
         self.agendas: list[list[_Item]] = [[] for _ in batch.limits]
         self.listed: dict[int, Ints] = {}  # the children so far of each node that has more to come
         self.best_totals: dict[tuple[int, ...], float] = {}  # for recombination
-        pairs = zip(batch.combination.scorers, self.roots.states, strict=True)
-        self.has_outlook = np.array([scorer.outlook(states) is not None for scorer, states in pairs])
-        self.step_gain, self.gain_beside_outlook = batch.step_gain(), batch.step_gain(~self.has_outlook)
+        self.guide = guide = Guide.of(batch)
+        others = guide.others if guide else np.ones(len(self.roots.states), np.bool_)
+        scorers = zip(others, batch.combination.scorers, self.roots.states, strict=True)
+        self.has_outlook = np.array([other and each.outlook(states) is not None for other, each, states in scorers])
+        self.step_gain, self.gain_beside_outlook = batch.step_gain(), batch.step_gain(others & ~self.has_outlook)
+        if guide:  # A bonus is then due along the paths that remain, and not all the way to the length limit.
+            self.ceilings = guide.ceilings(self.gain_beside_outlook)
+            self.gain_beside_outlook = np.zeros(len(batch.limits))
 
     def run(self) -> None:
         self._list_children(self.roots, _FIRST_WIDTH)
@@ -97,10 +103,12 @@ class _ExactSearch:
     def _outlook(self, nodes: Ints) -> Floats:
         """The most that the predictors which can look ahead will still add."""
         combination, gains = self.batch.combination, np.zeros(len(nodes))
+        parents, tokens = self.tree.parents[nodes], self.tree.tokens[nodes]
+        if guide := self.guide:
+            gains += self.ceilings[guide.automaton.targets[guide.arcs(self.tree.states[parents, guide.index], tokens)]]
         for index in np.flatnonzero(self.has_outlook & (combination.weights != 0)).tolist():
             scorer, weight = combination.scorers[index], combination.weights[index]
-            states = scorer.advance(self.tree.states[self.tree.parents[nodes], index], self.tree.tokens[nodes])
-            bounds = scorer.outlook(states)
+            bounds = scorer.outlook(scorer.advance(self.tree.states[parents, index], tokens))
             assert bounds is not None
             gains += weight * bounds[1 if weight > 0 else 0]
         return gains

@@ -3,13 +3,20 @@
 import json
 import os
 import random
+import shutil
 import unicodedata
 from pathlib import Path
 
 import pytest
 
+from sgnmt_py import Hiero
+from sgnmt_py.alignment.links import align
+from sgnmt_py.alignment.pairs import read_pairs
+from sgnmt_py.alignment.text import Text
 from sgnmt_py.cli.main import main
-from sgnmt_py.errors import SetupError
+from sgnmt_py.errors import SetupError, SgnmtError
+from sgnmt_py.hiero.importing import import_model
+from sgnmt_py.neural.checkpoint import load_checkpoint
 from sgnmt_py.outputs.progress import Progress, load_progress
 
 LATTICE = "0 1 Das 0.5\n0 1 Die 0.25\n1 2 Haus 0.1\n1 2 Café 1.5\n1 2 Ärzte 2.5\n2 3 öffnet 0.7\n2 0.5\n3 0.1\n"
@@ -47,6 +54,21 @@ SAMPLES = {
         "--config_file {}",
     ),
 }  # fmt: skip
+TMX = '<tmx><tu><tuv xml:lang="en"><seg>A <hi>&amp;</hi></seg></tuv><tuv lang="de"><seg>Ä</seg></tuv></tu></tmx>'
+TRAINING_SAMPLES = {
+    "grammar": (
+        "[X] ||| chat ||| cat ||| -1.5 f=2\n[X] ||| le [X,1] noir ||| the black [1] ||| -0.5\n"
+        "[X] ||| [X,1] de [X,2] ||| [X,2] [X,1] ||| f=1\n",
+        lambda: Hiero(import_model("cdec", "grammar", "weights")).translate("le chat noir de chat").text,
+    ),
+    "weights": (
+        "# tuned\nPhraseModel_0 1\nf -0.25\nPassThrough -9\n",
+        lambda: Hiero(import_model("cdec", "grammar", "weights")).translate("le chat noir").text,
+    ),
+    "pairs.tsv": ('A dog.\tEin Hund.\n"""Stop"""\tHalt\n', lambda: read_pairs("pairs.tsv")),
+    "pairs.tmx": (TMX, lambda: read_pairs("pairs.tmx", None, "en", "de")),
+    "links": ("0-0 1-2\n0-1 2-0\n", lambda: align(Text.of(["ab", "abc"]), Text.of(["xyz", "xy"]), ["links"])),
+}
 NOISE = [b"\xff", b"9" * 30, b"e999", b"nan", b"|||", b"\\u0000", *(bytes([c]) for c in b"\0\t\r\n \"',-0:[]{}%&*!")]
 
 
@@ -75,6 +97,19 @@ def damaged(content, count):
         yield content[:at] + rng.choice([b"", content[at + 1 :], noise + content[at + 1 :], noise + content[at:]])
 
 
+def assert_survives_damage(path, read, count=300):
+    assert read()
+    refused = 0
+    for content in damaged(path.read_bytes(), count):
+        path.write_bytes(content)
+        try:
+            read()
+        except SgnmtError as error:
+            assert "\n" not in str(error), content
+            refused += 1
+    assert refused
+
+
 @pytest.mark.parametrize("name", SAMPLES)
 def test_files_read_alike_however_and_wherever_they_are_saved(run, name):
     text, options = SAMPLES[name]
@@ -99,6 +134,30 @@ def test_damaged_files_are_read_or_refused_in_a_line(run, name):
         assert all(line.startswith("error: ") for line in errors.split("\n")[:-1]), content
         refused += bool(status)
     assert refused
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", TRAINING_SAMPLES)
+def test_damaged_inputs_of_hiero_are_read_or_refused_in_a_line(name):
+    for other, (text, _) in TRAINING_SAMPLES.items():
+        Path(other).write_text(text)
+    assert_survives_damage(Path(name), TRAINING_SAMPLES[name][1])
+
+
+def test_a_damaged_hiero_description_is_read_or_refused_in_a_line():
+    for name in ("grammar", "weights"):
+        Path(name).write_text(TRAINING_SAMPLES[name][0])
+    import_model("cdec", "grammar", "weights").save("model")
+    assert_survives_damage(Path("model/model.json"), lambda: Hiero("model").translate("le chat noir").text)
+
+
+@pytest.mark.parametrize("name", ["config.json", "generation_config.json", "tokenizer_config.json", "tokenizer.json"])
+def test_damaged_settings_of_a_checkpoint_are_read_or_refused_in_a_line(tiny_t5, name):
+    path = shutil.copytree(tiny_t5, Path("model")) / name
+    specification = json.loads(path.read_text())
+    specification.pop("normalizer", None)  # most of the file, and the library's to read
+    path.write_text(json.dumps(specification))
+    assert_survives_damage(path, lambda: load_checkpoint("model").vocabulary.encode_source("A dog."), 60)
 
 
 def test_a_damaged_progress_note_is_read_or_refused_in_a_line():

@@ -28,21 +28,16 @@ _TEXTS_AT_ONCE, _TEXTS_IN_A_TREE = 32, 96
 
 
 class TransformersModel(Predictor):
-    """`prefix` goes before the source of a translation model. `dtype` is by default the checkpoint's own.
-    `usual_step` is about what the model gives one search token, which beam search in a lattice looks ahead with."""
+    """`prefix` goes before the source of a translation model. `dtype` is by default the checkpoint's own."""
 
     name = "hf"
     most_workers = 4
 
-    def __init__(
-        self, path: str, prefix: str = "", device: str = "cpu", dtype: str = "auto", usual_step: float = -3.0
-    ) -> None:
-        if isinstance(usual_step, str) or not -np.inf < usual_step <= 0:
-            raise SetupError(f"usual_step is a log probability such as -3, not {usual_step}")
+    def __init__(self, path: str, prefix: str = "", device: str = "cpu", dtype: str = "auto") -> None:
         transformers.logging.disable_progress_bar()
         try:
             config = transformers.AutoConfig.from_pretrained(str(path), trust_remote_code=False)
-            self.translates, self.prefix, self.usual_step = config.is_encoder_decoder, prefix, usual_step
+            self.translates, self.prefix = config.is_encoder_decoder, prefix
             kind = transformers.AutoModelForSeq2SeqLM if self.translates else transformers.AutoModelForCausalLM
             self.model = kind.from_pretrained(str(path), dtype=dtype, trust_remote_code=False).to(device).eval()
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(str(path), trust_remote_code=False)
@@ -182,8 +177,10 @@ class _Hypothesis:
 
 
 class _TextScorer(Scorer):
+    usual_step = -3.0  # search in a lattice did as well with this as with a weak model's true mean of -7
+
     def __init__(self, model: TransformersModel, sources: list[str]) -> None:
-        self._model, self._vocabulary, self.usual_step = model, model.vocabulary, model.usual_step
+        self._model, self._vocabulary = model, model.vocabulary
         self._sources, self._tree = sources, _Tree(model)
         self._hypotheses: dict[int, _Hypothesis] = {}
         self._unused_states = count()

@@ -81,9 +81,7 @@ def test_a_text_beyond_the_models_positions_is_refused(language_model):
         list(Decoder([Fst(Lattice.from_strings(STRINGS)), predictor], threads=1).decode(["a"]))
 
 
-@pytest.mark.parametrize(
-    "wrong", [{"path": "./no/such/model"}, {"dtype": "int3"}, {"device": "abacus"}, {"usual_step": "x"}]
-)
+@pytest.mark.parametrize("wrong", [{"path": "./no/such/model"}, {"dtype": "int3"}, {"device": "abacus"}])
 def test_a_wrong_keyword_gets_one_line(tiny_t5, wrong):
     with pytest.raises(SetupError) as caught:
         load(PLUG_IN, {"path": str(tiny_t5)} | wrong)

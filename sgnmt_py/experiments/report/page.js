@@ -47,19 +47,20 @@ function showWords(words, weights) {
 
 // A state's column is its longest distance from the start, and an arc's word stands in the column that it leaves.
 // Arcs come sorted by the state that they leave, and lead to higher states.
+// The marks around a word keep right-to-left script from reordering its score.
 function layOut(arcs, path) {
   const depths = new Map(), columns = [], places = new Map();
   for (const [id, from, to, word, score] of arcs) {
     const depth = depths.get(from) ?? 0;
     depths.set(from, depth).set(to, Math.max(depths.get(to) ?? 0, depth + 1));
-    (columns[depth] ??= []).push({ id, from, to, label: `${word} ${score.toFixed(1)}`, score, chosen: path.has(id) });
+    (columns[depth] ??= []).push({ id, from, to, label: `\u2068${word}\u2069 ${score.toFixed(1)}`, score, chosen: path.has(id) });
   }
   const incoming = new Map(), mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
   let x = GAP / 2, height = 0;
   for (const column of columns.filter(Boolean)) {
     const arrival = (arc) => mean(incoming.get(arc.from) ?? [0]);
     column.sort((a, b) => arrival(a) - arrival(b) || a.from - b.from || b.score - a.score);
-    const width = LETTER_WIDTH * Math.max(...column.map((arc) => arc.label.length)) + 10;
+    const width = LETTER_WIDTH * Math.max(...column.map((arc) => arc.label.length));
     column.forEach((arc, row) => Object.assign(arc, { x: x + GAP, y: ROW_HEIGHT * (row - (column.length - 1) / 2), width }));
     for (const arc of column) {
       places.set(arc.from, { x, y: mean(column.filter((other) => other.from === arc.from).map((other) => other.y)) });

@@ -105,7 +105,7 @@ def _list_nonzero(typing: Any, row: Any, first: Any, places: Any, values: Any, s
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, number: int, offset: Any, kind: Any) -> Any:
-    return address(context, builder, signature.args[number], arguments[number], offset, kind)
+    return address(context, builder, signature.args[number], arguments[number], offset, pointee=kind)
 
 
 def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:

@@ -51,7 +51,7 @@ def call(builder: Any, name: str, result: Any, *arguments: Any, flags: tuple[str
     return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments, fastmath=flags)
 
 
-def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, pointee: Any = None) -> Any:
+def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, *, pointee: Any = None) -> Any:
     element = builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
     return builder.bitcast(element, (pointee or (_HALVES if kind.dtype == types.uint16 else _FLOATS)).as_pointer())
 
@@ -72,7 +72,7 @@ def spread(typing: Any, array: Any, offset: Any) -> Any:
     """One float of an array, in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return repeated(builder, builder.load(address(context, builder, array, *arguments, ir.FloatType())))
+        return repeated(builder, builder.load(address(context, builder, array, *arguments, pointee=ir.FloatType())))
 
     return _vector(array, types.int64), generate
 
@@ -89,7 +89,7 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = address(context, builder, array, *arguments, cgutils.int8_t)
+        pointer = address(context, builder, array, *arguments, pointee=cgutils.int8_t)
         for_reading, into_level_two, data = (cgutils.int32_t(flag) for flag in (0, 2, 1))
         call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, into_level_two, data)
 

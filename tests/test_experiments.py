@@ -159,6 +159,14 @@ def test_the_columns_are_sacrebleus_and_those_of_a_search_through_every_string(r
         assert (float(row["score"]), int(row["errors"])) == (pytest.approx(sum(best) / 4, abs=1e-3), errors)
 
 
+def test_bleu_takes_the_tokeniser_that_is_asked_for(run, neural):
+    system = ["--predictors", "nmt,fst", *neural, *INPUTS, "--ref", "ref", "--tokenize", "char"]
+    assert run("compare", *system, "--sizes", "1", "--out", "out")[0] == 0
+    expected = sacrebleu.corpus_bleu(translations("lattice search"), [GERMAN[:4]], tokenize="char").score
+    assert table_rows()["lattice search"]["BLEU"] == f"{expected:.2f}"
+    assert run("tune", *system)[1].startswith(f"# bleu went from {expected:.2f} ")
+
+
 def test_exact_search_that_gives_up_says_so(run, neural):
     system = ["--predictors", "nmt,fst", *neural, *INPUTS, "--ref", "ref", "--out", "out"]
     run("compare", *system, "--search_errors")

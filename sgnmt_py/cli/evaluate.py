@@ -32,9 +32,14 @@ def _parser() -> Parser:
     add("--constraints", nargs="?", const="", metavar="FILE", help="tab-separated phrases, as for decode.py")
     add("--glossary", metavar="FILE", help="CSV or TSV of source and target terms")
     add("--metrics", help=f"a comma-separated choice; default {','.join(_METRICS)}")
-    add("--tokenize", choices=("13a", "intl", "zh", "char", "none"), help="BLEU's tokeniser; default 13a")
+    add_tokenize(parser)
     add("--json", action="store_true", help="print JSON, which also lists the lines that miss a term")
     return parser
+
+
+def add_tokenize(parser: Parser) -> None:
+    choices = ("13a", "intl", "zh", "char", "none")
+    parser.add_argument("--tokenize", choices=choices, help="BLEU's tokeniser, such as zh for Chinese; default 13a")
 
 
 def run(argv: list[str]) -> int:

@@ -6,7 +6,7 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from sgnmt_py.cli.evaluate import shared_length
+from sgnmt_py.cli.evaluate import add_tokenize, shared_length
 from sgnmt_py.cli.fingerprint import input_paths
 from sgnmt_py.cli.options import Options, read_options
 from sgnmt_py.cli.parser import Parser
@@ -29,6 +29,7 @@ def experiment_parser(command: str, description: str) -> Parser:
         epilog="`sgnmt decode --help` lists the options of decode.",
     )
     parser.add_argument("--ref", "--reference", action="append", required=True, metavar="FILE", help="may be repeated")
+    add_tokenize(parser)
     return parser
 
 
@@ -67,6 +68,7 @@ class Experiment:
             [lines[:count] for lines in references.values()],
             self.options.range,
             lambda line, message: print(printable(f"error: line {line}: {message}"), file=sys.stderr),
+            self.own.tokenize,
         )
 
     def system(self, options: Options) -> "System":

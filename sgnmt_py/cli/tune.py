@@ -35,6 +35,8 @@ def run(argv: list[str]) -> int:
     own, options = experiment.own, experiment.options
     if own.rounds < 1 or own.seed < 0:
         parser.error("--rounds must be 1 or more, and --seed 0 or more")
+    if own.tokenize and own.metric != "bleu":
+        parser.error("--tokenize affects only bleu: leave it out")
     if len(options.predictors) < 2:
         raise SetupError("one predictor has no weight to tune: give several, as in --predictors nmt,wc")
     experiment.check_outputs([own.out])

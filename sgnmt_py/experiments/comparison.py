@@ -81,7 +81,7 @@ class Comparison:
 def compare(system: System, corpus: Corpus, plan: Plan, on_row: Callable[[Row], None] = lambda _: None) -> Comparison:
     """`system` needs a neural model and an `fst`. `on_row` gets each row once it is decoded and has its BLEU."""
     planned = _Rows(system, corpus, plan)
-    rows, bleu = list(planned), Metric(corpus.references)
+    rows, bleu = list(planned), Metric(corpus.references, "bleu", corpus.tokenize)
     for row in rows:
         corpus.warm_up(row.system)
     oracles = _Oracles(corpus, bleu)
@@ -198,7 +198,7 @@ def _closest(lattice: Lattice | None, reference: str) -> str:
 def _score(rows: list[Row], main: Row, corpus: Corpus) -> str:
     ordered = [main, *(row for row in rows if row is not main)]
     outputs = {str(number): row.run.texts for number, row in enumerate(ordered)}
-    systems, signatures = evaluate(outputs, corpus.references, metrics=["bleu"])
+    systems, signatures = evaluate(outputs, corpus.references, metrics=["bleu"], tokenize=corpus.tokenize)
     chrf = Metric(corpus.references, "chrf")
     for row, scores in zip(ordered, systems, strict=True):
         row.margin, row.p_value = scores.margins["BLEU"], scores.p_values.get("BLEU")

@@ -66,6 +66,7 @@ class Corpus:
     """Sentences with one or more complete translations, or only their lines `span[0]` to `span[1]`, counted from 1.
 
     A sentence that fails counts as an empty translation. `on_failure` is told its line and the cause, once.
+    `tokenize` names sacreBLEU's tokeniser.
     """
 
     def __init__(
@@ -74,7 +75,9 @@ class Corpus:
         references: Sequence[Sequence[str]],
         span: tuple[int, int] | None = None,
         on_failure: Callable[[int, str], None] = lambda line, message: None,
+        tokenize: str | None = None,
     ) -> None:
+        self.tokenize = tokenize
         self._sentences, self._span, self._on_failure = list(sentences), span, on_failure
         if not (self._sentences and {len(each) for each in references} == {len(self._sentences)}):
             raise SetupError("give some sentences, and a list of references that each have a line for every sentence")

@@ -38,7 +38,7 @@ def tune_system(
     on_trial: Callable[[Trial], None] = lambda _: None,
 ) -> Trial:
     """The trial that scored best, which is the system as it stands unless another beat it."""
-    tuner = _Tuner(corpus.in_memory(system), corpus, Metric(corpus.references, metric), seed, on_trial)
+    tuner = _Tuner(corpus.in_memory(system), corpus, Metric(corpus.references, metric, corpus.tokenize), seed, on_trial)
     best = tuner.fit_weights(Trial(tuple(system.weights), (1.0,) * len(system.weights)), rounds)
     swept = best
     for kind in dict.fromkeys(each.name for each in system.predictors if reads_lattices(each)):

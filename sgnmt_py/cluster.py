@@ -164,8 +164,9 @@ def _connect(address: str | None) -> Any:
         else:
             with private_ray(secrets.token_hex()) as ray:
                 # Without "local", Ray would join the cluster of RAY_ADDRESS, or the last one started on this machine.
-                own = {"include_dashboard": False, "num_cpus": available_cores(), "_node_ip_address": "127.0.0.1"}
-                ray.init("local", **own, **_QUIET)
+                ray.init(
+                    "local", num_cpus=available_cores(), include_dashboard=False, _node_ip_address="127.0.0.1", **_QUIET
+                )
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise SetupError(f"cannot reach Ray at {address or 'this machine'}: {str(error).splitlines()[0]}") from None
     return ray

@@ -16,6 +16,7 @@ from safetensors.torch import load_file, save_file
 from tiny_models import LANGUAGES, tiny_model
 
 from sgnmt_py.errors import SetupError
+from sgnmt_py.neural import saved
 from sgnmt_py.neural.checkpoint import load_checkpoint, model_folder
 from sgnmt_py.neural.families import languages, unread
 
@@ -315,3 +316,13 @@ def test_every_generation_setting_of_transformers_is_accounted_for():
     running = r".*(cache|assistant|compile|look|output_|_dict_|batching|chunk|memory|mtp|specul|matching|version).*|_.*"
     harmless = re.compile("|".join((tokens, options, sampling, same_scores, running)))
     assert not [key for key in vars(transformers.GenerationConfig()) if not (key in handled or harmless.fullmatch(key))]
+
+
+def test_a_model_that_we_trained_opens_whatever_settings_it_inherited(tmp_path):
+    base, trained = tiny_model("t5", tmp_path / "base"), tmp_path / "trained"
+    description = load_checkpoint(str(base)).description
+    edit_json(base / "generation_config.json", suppress_tokens=[9])
+    trained.mkdir()
+    saved.save_model(trained, description, saved.Manifest(), base)
+    assert "suppress_tokens" in refusal(base)
+    assert same(load_checkpoint(str(trained)).description, description)

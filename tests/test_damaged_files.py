@@ -222,9 +222,3 @@ def test_ids_are_written_only_where_there_are_some(run):
     status, _, errors = run(FST + " --postprocessing id --output_path out", "")
     assert (status, "'Die' has no id" in errors, Path("out").read_text()) == (2, True, "earlier")
     assert run(FST + " --postprocessing id --fst_path ids", "") == (0, "3 4 5\n", "")
-
-
-@pytest.mark.parametrize("command", ["decode", "train"])
-def test_the_meta_device_is_refused(command, capfd):
-    assert main([command, "--device", "meta"]) == 2
-    assert "holds no values" in capfd.readouterr().err

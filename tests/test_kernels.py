@@ -10,6 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sgnmt_py.errors import SetupError
 from sgnmt_py.neural.description import Linear, Norm
 from sgnmt_py.neural.kernels import choose_kernels, int8_sparse, onednn
 from sgnmt_py.neural.kernels.plain import Keys
@@ -134,15 +135,26 @@ def test_extreme_values_do_not_saturate_without_vnni():
 import torch
 from sgnmt_py.neural.description import Linear
 from sgnmt_py.neural.kernels import choose_kernels
+from sgnmt_py.neural.kernels.onednn import PackedMatrix
 for rows in (1, 3, 50, 300):
     weight, x = torch.ones(96, 512), torch.ones(rows, 512)
     weight[::2], weight[2::3, ::4], x[:, 0] = -1, 0, -1
     y = torch.from_numpy(choose_kernels("int8", "cpu").linear(Linear(weight))(x.numpy()))
     print(((y - x @ weight.T).abs().max() / 512).item())
+for inputs in (382, 509, 510, 511):
+    weight = torch.tensor([127, -127, -127, 127], dtype=torch.int8).repeat(96, 128)[:, :inputs].contiguous()
+    y = PackedMatrix(weight, torch.ones(96)).times(torch.full((50, inputs), 255, dtype=torch.uint8).numpy())
+    print(abs(y - 255 * weight.sum(1).numpy()).max())
 """
     environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
     errors = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, check=True).stdout
-    assert [float(error) < 0.02 for error in errors.split()] == [True] * 4
+    assert [float(error) < 0.02 for error in errors.split()] == [True] * 8
+
+
+@pytest.mark.parametrize("device", ["meta", "gpu", "cuda:99"])
+def test_a_device_that_cannot_compute_is_refused(device):
+    with pytest.raises(SetupError, match="cannot use the device"):
+        choose_kernels("auto", device)
 
 
 def test_without_exact_8_bit_products_auto_takes_the_plain_kernels(monkeypatch):

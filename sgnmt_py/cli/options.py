@@ -10,7 +10,7 @@ from typing import Any
 
 from sgnmt_py.cli import left_out
 from sgnmt_py.cli.parser import Parser
-from sgnmt_py.cli.values import device, line_range, numbers
+from sgnmt_py.cli.values import line_range, numbers
 from sgnmt_py.errors import SetupError
 from sgnmt_py.files import read_lines
 
@@ -87,7 +87,7 @@ GROUPS = {
         Option("src_lang", "source language (default: the model's own, or en)", needs="nmt"),
         Option("trg_lang", "target language (default: the model's own, or de)", needs="nmt"),
         Option("precision", "auto is the fastest that keeps quality", str, "auto", _PRECISIONS, _NEURAL),
-        Option("device", "auto, cpu, cuda, cuda:1, ...", device, "auto", needs=_NEURAL),
+        Option("device", "auto, cpu, cuda, cuda:1, ...", str, "auto", needs=_NEURAL),
         Option("allow_unk_in_output", "whether the model may write its own <unk>", _boolean, True, needs=_NEURAL),
         Option(
             "closed_vocabulary_normalization",

@@ -6,7 +6,6 @@ from dataclasses import fields
 from typing import Any
 
 from sgnmt_py.cli.parser import Parser
-from sgnmt_py.cli.values import device
 from sgnmt_py.neural.training.options import TrainingOptions
 
 
@@ -20,8 +19,7 @@ def _parser() -> Parser:
     )
     for option in fields(TrainingOptions):
         rules = option.metadata
-        kind = device if option.name == "device" else rules["type"]
-        form: dict[str, Any] = {"type": kind, "nargs": "+" if rules.get("many") else None}
+        form: dict[str, Any] = {"type": rules["type"], "nargs": "+" if rules.get("many") else None}
         form |= {"choices": rules["choices"]} if "choices" in rules else {"metavar": "X"}
         text = rules["help"] + (f" (default: {option.default})" if option.default else "")
         parser.add_argument(

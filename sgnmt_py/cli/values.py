@@ -25,9 +25,3 @@ def positive(text: str) -> int:
     if not re.fullmatch(r"\s*0*[1-9][0-9]{0,8}\s*", text):
         raise ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
-
-
-def device(text: str) -> str:
-    if text.partition(":")[0] == "meta":  # PyTorch accepts it, and fails only when a value is read
-        raise ArgumentTypeError("PyTorch's meta device holds no values; choose cpu, cuda or auto")
-    return text

@@ -31,11 +31,13 @@ def choose_kernels(precision: str, device_name: str) -> Kernels:
     if device_name == "auto":
         device_name = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
     try:
-        device = torch.zeros(1, device=device_name).device
+        probe = torch.zeros(1, device=device_name)
+        probe.item()  # the meta device fails only when a value is read
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).splitlines()[0].split(". ")[0]
         raise SetupError(f"cannot use the device {device_name!r} ({reason}); choose cpu or auto") from None
 
+    device = probe.device
     if device.type == "cpu" and precision in ("auto", "int8"):
         from sgnmt_py.neural.kernels import int8, onednn
 

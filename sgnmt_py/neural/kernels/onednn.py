@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 # Without VNNI, oneDNN adds each two neighbouring products in 16 bits, and silently saturates. They fit as long as
 # the two weights, and their sum, are within this.
 PAIR_LIMIT = 128
+_INPUT_MULTIPLE = 4  # with other widths it can split a sum at an odd place, and then pairs other neighbours
 
 
 class PackedMatrix:
     """Signed weights, [outputs, inputs], with a scale for each output."""
 
     def __init__(self, weights: torch.Tensor, scales: torch.Tensor) -> None:
-        packed = torch.ops.onednn.qlinear_prepack(weights, None)
+        self._padding = -weights.shape[1] % _INPUT_MULTIPLE
+        packed = torch.ops.onednn.qlinear_prepack(torch.nn.functional.pad(weights, (0, self._padding)), None)
         zero_points = torch.zeros(len(scales), dtype=torch.int64)
         self._multiply = torch.ops.onednn.qlinear_pointwise.default
         self._arguments: tuple[Any, ...] = (
@@ -25,6 +27,8 @@ class PackedMatrix:
         )
 
     def times(self, rows: NDArray[np.uint8]) -> NDArray[np.float32]:
+        if self._padding:
+            rows = np.pad(rows, ((0, 0), (0, self._padding)))
         product: NDArray[np.float32] = self._multiply(torch.from_numpy(rows), *self._arguments).numpy()
         return product
 

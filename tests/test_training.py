@@ -15,6 +15,7 @@ from tiny_models import ENGLISH, GERMAN, LANGUAGES, tiny_model
 from sgnmt_py import Cmem, Decoder, Forced, InputError, Nmt, Sentence, SetupError, TrainingOptions, train
 from sgnmt_py.cli.main import main
 from sgnmt_py.neural.training.options import MEMORIES
+from sgnmt_py.neural.training.softmax import log_softmax_at
 
 SOURCES, TARGETS = ENGLISH[:4], GERMAN[:4]
 
@@ -66,7 +67,7 @@ def test_a_memory_learns_to_follow_hints_that_the_source_does_not_give(options, 
         "constraints": write(tmp_path / "hints", chosen),
     }
     sizes = {"from_scratch": True, "nmt_path": "", "model_size": 32, "layers": 1, "vocabulary_size": 40}
-    train(options(memory=memory, steps=70, learning_rate=0.01, memory_learning_rate=0.02, dropout=0, **files, **sizes))
+    train(options(memory=memory, steps=90, learning_rate=0.01, memory_learning_rate=0.02, dropout=0, **files, **sizes))
     results = Decoder([Cmem(tmp_path / "out")], threads=1).decode([Sentence("the thing", None, [w]) for w in words])
     assert [result.text for result in results] == [f"das {word} hier" for word in words]
 
@@ -185,3 +186,13 @@ def test_refusals(options, t5, tmp_path):
     for message, changes in cases.items():
         with pytest.raises((SetupError, InputError), match=message):
             train(options(**changes))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_loss_in_blocks_has_autograds_values_and_gradients(dtype):
+    torch.manual_seed(0)
+    logits, slopes = (3 * torch.randn(70, 30_000)).to(dtype).requires_grad_(), torch.randn(70, 3)
+    columns = torch.randint(4, (70, 3))  # with repeats in a row
+    ours, plain = log_softmax_at(logits.clone(), columns), logits.log_softmax(1, torch.float32).gather(1, columns)
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(each, logits, slopes)[0] for each in (ours, plain)))

@@ -1,12 +1,15 @@
 """The training forward pass: the decoder's own network, reading every token of a batch in one step."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sgnmt_py.arrays import Bools, Ints, offsets_of
 from sgnmt_py.neural.checkpoint import Checkpoint
@@ -16,6 +19,7 @@ from sgnmt_py.neural.memory.networks import CopyTransformer, MemoryTransformer, 
 from sgnmt_py.neural.memory.slots import FIRST_ROW, Slots
 from sgnmt_py.neural.session import step_for, whole
 from sgnmt_py.neural.training.corpus import Example
+from sgnmt_py.neural.training.softmax import log_softmax_at
 
 
 class TrainingKernels(Kernels):
@@ -39,6 +43,11 @@ class TrainingKernels(Kernels):
             return y if residual is None else residual + functional.dropout(y, self._dropout)
 
         return with_dropout
+
+    def attend(self, queries: Array, pool: Array, layout: Any, heads: int) -> Array:
+        """On a CPU, the gradient of fused attention takes several times as long as that of plain products."""
+        with sdpa_kernel(SDPBackend.MATH) if self.device.type == "cpu" else nullcontext():
+            return super().attend(queries, pool, layout, heads)
 
     def output_layer(self, linear: Linear, banned: Ints) -> Projection:
         return self.linear(linear)
@@ -70,13 +79,13 @@ def token_scores(model: Checkpoint, kernels: TrainingKernels, examples: Sequence
 
     scored = positions >= len(model.decoder_start) - 1
     states = hidden.index_select(0, kernels.indices(nodes[scored]))
-    distributions = network.output(states).log_softmax(1, dtype=torch.float32)
+    logits = network.output(states)
     targets = kernels.indices(_joined([example.target for example in examples]))[:, None]
     if not isinstance(network, CopyTransformer):
-        return distributions.gather(1, targets)[:, 0]
+        return log_softmax_at(logits, targets)[:, 0]
     seen = slots.seen_padded(plain_step, table, network.masked)[scored]
     pieces = kernels.indices(slots.pieces[seen])
-    own_scores = distributions.gather(1, torch.cat([targets, pieces], 1))
+    own_scores = log_softmax_at(logits, torch.cat([targets, pieces], 1))
     fixed = own_scores.detach()
     assert slot_keys is not None
     log_shares = network.log_shares(states, slot_keys, kernels.indices(seen), fixed[:, 1:])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ def _our_queries(task: Task) -> Work:
 
     def work() -> None:
         sentences = [f"{text} </s>".split() for text in texts]
-        words = model.words.ids(word for sentence in sentences for word in sentence)
+        words = model.words.ids(chain.from_iterable(sentences))
         contexts.score(contexts.starts.repeat(len(texts)), words, np.array(list(map(len, sentences))))
 
     return work

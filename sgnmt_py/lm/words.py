@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class WordList:
         return self._ids.get(name, UNKNOWN)
 
     def ids(self, names: Iterable[str]) -> Ints:
-        return np.fromiter(map(self.id, names), np.int64)
+        return np.fromiter(map(self._ids.get, names, repeat(UNKNOWN)), np.int64)
 
     @cached_property
     def characters(self) -> list[str]:

@@ -18,10 +18,11 @@ from sgnmt_py.search.candidates import Candidates
 from sgnmt_py.search.guide import Guide
 from sgnmt_py.search.tree import Prefixes
 
-# Chosen in two kinds of lattice for the first 500 lines of Multi30k's dev set. Distances are in usual steps.
+# Chosen in two kinds of lattice for Multi30k's dev set. Distances are in usual steps.
 _TRUST = 0.6  # how far the best score that a token has had replaces the usual step
 _TWIN_COST, _TWIN_SHARE = 1.7, 0.5  # a twin is set back by this, and by this share of its distance from the best one
-_REACH, _REACH_PER_SLOT = 6.0, 0.37  # how far behind the best forecast a hypothesis may fall
+_REACH, _REACH_PER_SLOT = 9.0, 0.37  # how far behind the best forecast a hypothesis may fall
+_TWIN_REACH = 0.75  # the share of that for a twin, whose distance is surer
 
 
 class Forecast:
@@ -155,6 +156,7 @@ def _thin_out(
             keys[entry] -= twin_cost + _TWIN_SHARE * (keys[table[slots[entry]]] - keys[entry])
     for entry in range(len(keys)):
         sentence = sentences[entry]
-        lost = keys[entry] < tops[sentence] - reaches[sentence] or bounds[entry] < records[sentence]
-        if lost and ways[entry] and reaches[sentence] < np.inf:
-            keys[entry] = -np.inf
+        if ways[entry] and reaches[sentence] < np.inf:
+            reach = reaches[sentence] * (1.0 if table[slots[entry]] == entry else _TWIN_REACH)
+            if keys[entry] < tops[sentence] - reach or bounds[entry] < records[sentence]:
+                keys[entry] = -np.inf

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lm_tools import LN_10, log_probability, random_ngrams, reward, sentence_score, write_arpa, write_rewards
 
+from sgnmt_py import Decoder, Forced, Lattice, NgramRewards, Nmt
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.lm import arpa
 from sgnmt_py.lm.arpa import read_arpa
@@ -218,3 +219,9 @@ def test_a_binary_file_without_the_module_names_the_extra(tmp_path, monkeypatch)
     monkeypatch.setitem(sys.modules, "kenlm", None)
     with pytest.raises(SetupError, match="the extra `kenlm`"):
         KenLm(tmp_path / "lm.bin")
+
+
+def test_a_lattice_whose_words_are_all_numbers_is_not_taken_for_ids(tiny_t5):
+    rewards = NgramRewards(lattices=[Lattice.from_strings(["2019"])], order=1)
+    decoder = Decoder([Nmt(tiny_t5), Forced(["2019"]), rewards], threads=1)
+    assert next(decoder.decode(["2019"])).hypotheses[0].scores["ngramc"] == pytest.approx(2)  # the word and the end

@@ -56,9 +56,10 @@ def walk(scorer, vocabulary, tokens, sentence=0):
     """The total of some tokens and the end, checking the scorer's bounds against every piece on the way."""
     state, total, every = scorer.start()[[sentence]], 0.0, np.arange(vocabulary.size)
     for token in [*tokens, vocabulary.eos]:
-        scores, proposal = scorer.score(state.repeat(len(every)), every), scorer.propose(state, 4)
-        assert scorer.score(state[proposal.rows], proposal.tokens) == pytest.approx(proposal.scores)
-        assert scores[~np.isin(every, proposal.tokens)].max() <= np.max(proposal.rest_high) + 1e-9
+        scores = scorer.score(state.repeat(len(every)), every)
+        for proposal in (scorer.propose(state, 4), scorer.propose(state, 1000)):
+            assert scorer.score(state[proposal.rows], proposal.tokens) == pytest.approx(proposal.scores)
+            assert scores[~np.isin(every, proposal.tokens)].max(initial=-np.inf) <= np.max(proposal.rest_high) + 1e-9
         assert scores.max() <= scorer.step_range[1] + 1e-9
         total += scorer.score(state, np.array([token]))[0]
         state = scorer.advance(state, np.array([token]))

@@ -6,7 +6,6 @@ difference. So a hypothesis gains nothing by postponing the end of a word.
 
 import codecs
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -14,11 +13,13 @@ from sgnmt_py.arrays import Floats, Ints, offsets_of, ranges
 from sgnmt_py.lm.lexicon import TEXT_END, atom_starts, character_codes, first_codes, join_lexicons, read_text
 from sgnmt_py.lm.model import WordModel
 from sgnmt_py.lm.trie import NONE
+from sgnmt_py.lm.words import UNKNOWN
 from sgnmt_py.predictors.contract import FORBIDDEN, Proposal, Scorer
 from sgnmt_py.vocabulary import Vocabulary
 
 _CONTEXT_BITS = 32
 _CONTEXT_MASK = (1 << _CONTEXT_BITS) - 1
+_WIDE = 64  # from this width on, it is cheaper to list every rewarded piece than to let search widen further
 
 
 class PieceTexts:
@@ -28,6 +29,7 @@ class PieceTexts:
         self.vocabulary = vocabulary
         texts = [vocabulary.surface(token).decode(errors="replace") for token in range(vocabulary.size)]
         self.whole = np.array(["\ufffd" not in text for text in texts])
+        self._read_in_context = ~self.whole | np.array(["-" in text for text in texts])
         texts[vocabulary.eos] = " "
         self.codes, self.lengths = character_codes(texts)
         self.starts = offsets_of(self.lengths)[:-1]
@@ -44,6 +46,14 @@ class PieceTexts:
         symbols = {token for spelling in spellings for token in spelling if token >= len(self.whole)}
         return np.append(pieces[counts > 1], np.array(sorted(symbols), np.int64))
 
+    def word_starts(self, model: WordModel) -> Ints:
+        """The pieces that could begin any of the model's words, or its end."""
+        lexicon, roots = model.lexicon, np.zeros(len(self.starts), np.int64)
+        reached, words, counts = read_text(lexicon, roots, self.codes, self.starts, self.lengths)
+        begins = self._read_in_context | (lexicon["high"][reached] > 0)
+        begins[np.repeat(np.arange(len(counts)), counts)[words != UNKNOWN]] = True
+        return np.flatnonzero(begins)
+
 
 class TextScorer(Scorer):
     """A state is a context and the text that follows it: a lexicon node, or one with the first bytes of a character."""
@@ -53,6 +63,7 @@ class TextScorer(Scorer):
         lexicons = {model: model.lexicon for model in models}  # two threads may each build a shared model's
         self._nodes, self._roots = join_lexicons([lexicons[model] for model in models])
         self._unfinished: dict[tuple[int, bytes], int] = {}  # numbered from the last node on
+        self._lists: dict[tuple[WordModel, bool], Ints] = {}
         self._highest = np.array([model.highest for model in models])
         self.step_range = (FORBIDDEN, 0.0 if self._models[0].exact_look_ahead and not self._highest.any() else np.inf)
 
@@ -78,22 +89,24 @@ class TextScorer(Scorer):
             if not self._models[0].exact_look_ahead:
                 bounds -= self._look_ahead(states & _CONTEXT_MASK, nodes)
             return super().propose(states, width)._replace(rest_high=bounds)
-        bounds = highest * (self._nodes["breaks"][nodes] + split + 1)
+        bounds = highest * (self._nodes["breaks"][nodes] + split + (width < _WIDE))
         # Pieces like `,000.` begin several words. Listing the few that gain by it keeps the bound on all others tight.
         # An extra symbol is listed where it spells on towards a word, since no neural model would propose it.
-        offsets, table = self._worth_trying
-        rows, places = ranges(offsets[sentences], np.diff(offsets)[sentences])
-        tokens = table[places]
+        present, which = np.unique(sentences, return_inverse=True)
+        lists = [self._worth_trying(self._models[sentence], width >= _WIDE) for sentence in present.tolist()]
+        offsets = offsets_of(list(map(len, lists)))
+        rows, places = ranges(offsets[which], np.diff(offsets)[which])
+        tokens = np.concatenate(lists)[places]
         scores, reached = self._score(states[rows], tokens)
         spells_on = (tokens >= len(self._pieces.whole)) & (self._nodes["high"][reached] > 0)
         listed = (scores > bounds[rows]) | spells_on
         return Proposal(rows[listed], tokens[listed], scores[listed], FORBIDDEN, bounds)
 
-    @cached_property
-    def _worth_trying(self) -> tuple[Ints, Ints]:
-        tokens = {model: self._pieces.worth_trying(model) for model in set(self._models)}
-        each = [tokens[model] for model in self._models]
-        return offsets_of(list(map(len, each))), np.concatenate(each)
+    def _worth_trying(self, model: WordModel, wide: bool) -> Ints:
+        if (model, wide) not in self._lists:
+            few = self._worth_trying(model, False) if wide else self._pieces.worth_trying(model)
+            self._lists[model, wide] = np.union1d(few, self._pieces.word_starts(model)) if wide else few
+        return self._lists[model, wide]
 
     def _score(self, states: Ints, tokens: Ints) -> tuple[Floats, Ints]:
         """Each token's score, and the node that it reaches."""

@@ -32,7 +32,8 @@ def as_command(row: Row) -> Row:
     return whole_command(f"{row.label}, as a whole command", row.command)
 
 
-NMT, KENLM = ours("nmt"), ours("nmt,kenlm,wc", BEAM, KENLM_WEIGHTS)
+NMT = ours("nmt")
+KENLM = [ours("nmt,kenlm", BEAM, KENLM_WEIGHTS[:2]), ours("nmt,kenlm,wc", BEAM, KENLM_WEIGHTS)]
 FLOAT32 = ours("nmt", f"{BEAM} --precision float32", label="nmt in float32")
 SINGLY = [translators.CTRANSLATE2_SINGLY, ours("nmt", singly=True)]
 FORCED = [translators.CTRANSLATE2_FORCING, ours("nmt,forced", "")]
@@ -45,8 +46,6 @@ DBA = [ours("nmt", "--beam 10", label="nmt, beam 10"), ours("nmt", f"--beam 10 {
 OPEN = [
     NMT,
     ours("nmt,wc", BEAM, (1, -0.25)),
-    ours("nmt,kenlm", BEAM, KENLM_WEIGHTS[:2]),
-    KENLM,
     ours("nmt,ngramc,wc", BEAM, NGRAMC_WEIGHTS),
     ours("nmt,nmt"),
     ours(f"nmt,{PLUG_IN}", label="nmt with a plug-in"),
@@ -72,8 +71,8 @@ JOBS = {
     "float32": Job("what 8 or 16 bits gain", "news", [[FLOAT32, NMT]]),
     "forced": Job("scoring references, beside CTranslate2", "news", [FORCED]),
     "rescoring": Job("lattices and lists, beside CTranslate2's rescoring", "captions", [RESCORING]),
-    "overhead": Job("dba, kenlm and cmem beside plain search", "captions", [DBA, [NMT, KENLM, given_memory()]]),
-    "open": Job("each predictor of open search", "captions", [OPEN]),
+    "overhead": Job("dba, kenlm and cmem beside plain search", "captions", [DBA, [NMT, *KENLM, given_memory()]]),
+    "open": Job("the other predictors of open search", "captions", [OPEN]),
     "memories": Job("each kind of constraint memory", "captions", [[NMT, *map(memory, MEMORIES)]]),
     "searches": Job("each search", "captions", SEARCHES),
     "start-up": Job("a whole command for one sentence, beside Transformers", "news", START_UP, sentences=1),

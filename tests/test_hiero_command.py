@@ -1,6 +1,7 @@
 import json
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ from sgnmt_py import Decoder, Fst, Hiero, NgramRewards
 from sgnmt_py.cli.main import main
 from sgnmt_py.files import read_lines
 from sgnmt_py.hiero.decoder import MAX_WORDS
+from sgnmt_py.hiero.model import Model
 
 NOUNS = {"dog": "chien", "cat": "chat", "horse": "cheval", "boy": "garçon", "bird": "oiseau"}
 COLOURS = {"black": "noir", "white": "blanc", "red": "rouge", "grey": "gris"}
@@ -83,6 +85,17 @@ def test_the_python_api_takes_a_decoder_for_lattices(folder):
     assert [result.text for result in results][1:] == TARGET[1:]
 
 
+def test_a_model_of_version_1_opens_and_scores_as_it_did(tmp_path):
+    """The folder and its list were written by the release that had that version."""
+    stored = Path(__file__).parent / "hiero_version_1"
+    lines = ["--src_test", stored / "source.txt", "--nbest", 3]
+    assert run("hiero", "lattices", "--model", stored / "model", *lines, "--out", tmp_path / "old") == 0
+    Model.open(stored / "model").save(tmp_path / "model")
+    assert run("hiero", "lattices", "--model", tmp_path / "model", *lines, "--out", tmp_path / "new") == 0
+    for name in ("old", "new"):
+        assert list(read_lines(tmp_path / name / "nbest.txt")) == list(read_lines(stored / "nbest.txt"))
+
+
 def test_a_paragraph_is_translated_and_a_longer_line_fails_alone(folder, tmp_path, capfd):
     sentence = SOURCE.splitlines()[2]
     (tmp_path / "long").write_text(f"{' '.join([sentence] * 40)}\n{'cat ' * (MAX_WORDS + 1)}\n{sentence}\n")
@@ -96,9 +109,10 @@ def test_a_paragraph_is_translated_and_a_longer_line_fails_alone(folder, tmp_pat
     ("name", "change", "message"),
     [
         ("suffixes.npy", lambda data: data[:-1] + b"\x7f", "suffixes.npy does not match its checksum"),
+        ("classes.npy", lambda data: data[:-1] + b"\x7f", "classes.npy does not match its checksum"),
         ("lm.npy", lambda data: data[:200], "lm.npy does not match its checksum"),
         ("model.json", lambda data: data[:50], "is damaged"),
-        ("model.json", lambda data: data.replace(b'"version": 1', b'"version": 2'), "reads version 1"),
+        ("model.json", lambda data: data.replace(b'"version": 2', b'"version": 3'), "reads versions 1 and 2"),
         ("model.json", lambda data: data.replace(b'"glue"', b'"glu"'), "no feature 'glu'"),
         ("model.json", lambda data: data.replace(b'"max_span": 12', b'"max_span": 0'), "span must be limited"),
         ("model.json", lambda data: data.replace(b'"constant": 0.0', b'"constant": NaN'), "must be numbers"),

@@ -60,7 +60,7 @@ def _parser() -> Parser:
     add(
         "--nbest", type=positive, metavar="N", help="also write nbest.txt: N strings for each line, with their features"
     )
-    add("--density", type=int, metavar="N", help="a lattice's most arcs for each source word (default: 100)")
+    add("--density", type=int, metavar="N", help="a lattice's most arcs for each source word (default: 250)")
     add("--pop_limit", type=int, metavar="N", help="derivations tried for each span (default: 200)")
     for option in (OPTIONS[name] for name in ("threads", "workers", "ray_address")):
         kind = {"type": positive, "metavar": "N"} if option.type is int else {"metavar": "X"}

@@ -22,12 +22,11 @@ from sgnmt_py.lattices.lattice import Lattice
 from sgnmt_py.workers import available_cores
 
 T = TypeVar("T")
-POP_LIMIT, DENSITY = 200, 100
+POP_LIMIT, DENSITY = 200, 250
 MAX_POP_LIMIT = MAX_DENSITY = 2000
 MAX_WORDS = 2000
 _MAX_CHARACTERS = 50 * MAX_WORDS
 _MOST_DENSE_WORDS = 200  # A longer line gets no more arcs, which bounds the time and memory of determinising.
-_SPELLED_ARCS = 2  # for each arc that the lattice may have
 _REMEMBERED_LATTICES = 256
 _QUEUED_FOR_A_THREAD = 8
 
@@ -45,7 +44,9 @@ class Hiero:
                 raise SetupError(f"Hiero's {name} must be between 1 and {most:,}, not {value}")
         self.model = model if isinstance(model, Model) else Model.open(model)
         self._pop_limit, self._density = pop_limit, density
-        self._weights = np.array(list(self.model.weights.values()), np.float64)
+        weights = np.array(list(self.model.weights.values()), np.float64)
+        self._weights, class_weight = np.split(weights, [len(weights) - bool(self.model.classes)])
+        self._lm_weights = np.append(self._weights[LM], class_weight)
         self._tokenise = tokeniser(None if self.model.tokenised else self.model.src_lang)
         self._source_ids = {word: number for number, word in enumerate(self.model.source_words, 1)}
         self._target_ids = {word: number for number, word in enumerate(self.model.target_words)}
@@ -60,7 +61,7 @@ class Hiero:
         scores, memo = np.einsum("rf,f->r", forest.rules.features, self._weights), new_memo()
         size = self._density * min(max(forest.length, 1), _MOST_DENSE_WORDS)
         edges = surviving_edges(forest, scores, model.lm, memo, self._weights[LM], self._pop_limit)
-        graph = expand(forest, edges, scores, model.lm, memo, self._weights[LM], _SPELLED_ARCS * size)
+        graph = expand(forest, edges, scores, model.lm, memo, model.classes, self._lm_weights, size)
 
         def word(number: int) -> str:
             return new_words[number] if number in new_words else model.target_words[number]

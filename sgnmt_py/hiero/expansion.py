@@ -1,4 +1,4 @@
-"""From the surviving edges to a word graph: spell out their rules, then apply the language model afresh.
+"""From the surviving edges to a word graph: spell out their rules, then apply the language models afresh.
 
 Cube pruning splits a span by its language-model states and joins few of them. Forgetting those states lets every
 surviving rule combine with every other, which gives many times the strings in as many arcs.
@@ -9,20 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgnmt_py.arrays import Floats, Ints, compiled
+from sgnmt_py.arrays import Floats, Ints, compiled, int64
+from sgnmt_py.hiero.classes import ClassModel
 from sgnmt_py.hiero.cube_pruning import Edges
 from sgnmt_py.hiero.forest import FIRST_TAIL, HEAD, SECOND_TAIL, Forest
 from sgnmt_py.hiero.grammar import FIRST_GAP
-from sgnmt_py.hiero.language_model import ROOT, answer, memo_key
+from sgnmt_py.hiero.language_model import ROOT, answer, memo_key, new_memo
 from sgnmt_py.lattices.lattice import EPSILON, Automaton, trim_and_sort
 from sgnmt_py.lm.trie import NONE, Table
-from sgnmt_py.lm.words import END, START
+from sgnmt_py.lm.words import END, START, UNKNOWN
 
 _CONTEXTS = 32  # kept at each state
 
 
 class WordGraph(NamedTuple):
-    """Each arc has a rule or NONE, and an unweighted language-model score. Some states lead nowhere."""
+    """Each arc has a rule or NONE, and the unweighted scores of the word and class models. Some states lead nowhere."""
 
     automaton: Automaton
     rules: Ints
@@ -30,7 +31,14 @@ class WordGraph(NamedTuple):
 
 
 def expand(
-    forest: Forest, edges: Edges, scores: Floats, lm: Table, memo: Table, lm_weight: float, budget: int
+    forest: Forest,
+    edges: Edges,
+    scores: Floats,
+    lm: Table,
+    memo: Table,
+    classes: ClassModel | None,
+    lm_weights: Floats,
+    budget: int,
 ) -> WordGraph:
     """Edges are spelled out, best first, until there are `budget` arcs. Paths end with `</s>`, and lack `<s>`."""
     nodes = np.searchsorted(edges.bundles[:, HEAD], np.arange(forest.num_nodes + 1))
@@ -40,8 +48,13 @@ def expand(
     finals[forest.length + 1] = 0.0
     _, _, kept, offsets, targets = trim_and_sort(0, sources, targets, arc_scores, finals)
     labels, rules = labels[kept], rules[kept]
+    tokens, lms = labels[:, None], (lm, lm)
+    if classes:
+        known = labels < len(classes.classes)
+        tokens = np.column_stack((labels, np.where(known, classes.classes[labels * known], UNKNOWN)))
+        lms = lm, classes.class_lm
     offsets, origins, targets, totals, lm_scores, finals = _apply(
-        offsets, labels, targets, arc_scores[kept], lm, memo, lm_weight
+        offsets, tokens, targets, arc_scores[kept], lms, (memo, new_memo()), lm_weights
     )
     return WordGraph(Automaton(offsets, labels[origins], targets, totals, finals), rules[origins], lm_scores)
 
@@ -91,12 +104,21 @@ def _spell_out(
 
 @compiled
 def _apply(
-    offsets: Ints, labels: Ints, targets: Ints, scores: Floats, lm: Table, memo: Table, lm_weight: float
+    offsets: Ints,
+    tokens: Ints,
+    targets: Ints,
+    scores: Floats,
+    lms: tuple[Table, Table],
+    memos: tuple[Table, Table],
+    weights: Floats,
 ) -> tuple[Ints, Ints, Ints, Floats, Floats, Floats]:
-    """Split each state by its best contexts. Returns offsets; each arc's origin, target, score and LM score; finals."""
-    room, states = _CONTEXTS * len(labels), len(offsets) - 1
+    """Split each state by its best contexts. Returns offsets; each arc's origin, target, score and LM scores; finals.
+
+    An arc has a column of `tokens` for each model in use, the word's first. A context holds 32 bits for each.
+    """
+    room, states, models = _CONTEXTS * len(tokens), len(offsets) - 1, tokens.shape[1]
     origins, new_targets = np.empty(room, np.int64), np.empty(room, np.int64)
-    totals, lm_scores = np.empty(room), np.empty(room)
+    totals, lm_scores = np.empty(room), np.empty((room, models))
     new_offsets, finals = np.zeros(_CONTEXTS * states + 1, np.int64), np.empty(_CONTEXTS * states)
     # Until its target's turn, an arc waits in a linked list, with the context and the path score that it brings.
     waiting, next_waiting = np.empty(states, np.int64), np.empty(room, np.int64)
@@ -104,7 +126,9 @@ def _apply(
     for state in range(states):
         waiting[state] = NONE
     contexts, reached = np.empty(_CONTEXTS + 1, np.int64), np.empty(_CONTEXTS + 1)
-    contexts[0], reached[0] = lm[lm[ROOT].first + START].context, 0.0
+    contexts[0], reached[0] = 0, 0.0
+    for model in range(models):
+        contexts[0] |= int64(lms[model][lms[model][ROOT].first + START].context) << 32 * model
     made, size = 0, 0
     for state in range(states):
         count, arc = int(state == 0), waiting[state]
@@ -130,13 +154,16 @@ def _apply(
 
         for place in range(count):
             for arc in range(offsets[state], offsets[state + 1]):
-                lm_scores[made], arriving[made] = 0.0, contexts[place]
-                if labels[arc] != EPSILON:
-                    key, slot = memo_key(contexts[place], labels[arc])
-                    if memo[slot].key != key:
-                        answer(lm, memo, contexts[place], labels[arc])
-                    lm_scores[made], arriving[made] = memo[slot].score, memo[slot].context
-                origins[made], totals[made] = arc, scores[arc] + lm_weight * lm_scores[made]
+                origins[made], totals[made], arriving[made] = arc, scores[arc], 0
+                for model in range(models):
+                    context, lm_scores[made, model] = contexts[place] >> 32 * model & 0xFFFFFFFF, 0.0
+                    if tokens[arc, 0] != EPSILON:
+                        key, slot = memo_key(context, tokens[arc, model])
+                        if memos[model][slot].key != key:
+                            answer(lms[model], memos[model], context, tokens[arc, model])
+                        context, lm_scores[made, model] = int64(memos[model][slot].context), memos[model][slot].score
+                    arriving[made] |= context << 32 * model
+                    totals[made] += weights[model] * lm_scores[made, model]
                 so_far[made] = reached[place] + totals[made]
                 next_waiting[made], waiting[targets[arc]] = waiting[targets[arc]], made
                 made += 1

@@ -12,11 +12,12 @@ import numpy as np
 
 from sgnmt_py.errors import SetupError
 from sgnmt_py.files import PathLike, read_lines
+from sgnmt_py.hiero.classes import ClassModel
 from sgnmt_py.hiero.corpus import Corpus
 from sgnmt_py.hiero.grammar import Grammar
 from sgnmt_py.lm.trie import Table
 
-FORMAT, VERSION = "sgnmt-hiero", 1
+FORMAT, VERSION = "sgnmt-hiero", 2  # Version 1 differs only in that it never has classes.
 MAX_WEIGHT = 1e6
 MAX_SPAN_LIMIT = 30
 _DESCRIPTION, _PARTIAL = "model.json", ".partial"
@@ -27,8 +28,8 @@ _KINDS: dict[str, Any] = {"corpus": Corpus, "grammar": Grammar}
 class Model:
     """Source word ids count from 1. The target words begin with those of the language model `lm`.
 
-    `weights` has the decoder's features and then the rules', in order. `constant` is added to every score. Text is
-    split at spaces alone if it comes `tokenised`.
+    `weights` has the decoder's features, then the rules', and last that of the `classes`, if there are any. `constant`
+    is added to every score. Text is split at spaces alone if it comes `tokenised`.
     """
 
     rules: Corpus | Grammar
@@ -41,6 +42,7 @@ class Model:
     trg_lang: str | None
     tokenised: bool
     constant: float = 0.0
+    classes: ClassModel | None = None
 
     def __post_init__(self) -> None:
         if not all(
@@ -55,7 +57,9 @@ class Model:
         folder = Path(path)
         folder.mkdir(parents=True, exist_ok=True)
         names = {"source": self.source_words, "target": self.target_words, "features": list(self.weights)}
-        arrays = {"names": np.frombuffer(json.dumps(names).encode(), np.uint8), "lm": self.lm, **self.rules._asdict()}
+        listed = json.dumps(names | {"classes": bool(self.classes)}).encode()
+        arrays = {"names": np.frombuffer(listed, np.uint8), "lm": self.lm, **self.rules._asdict()}
+        arrays |= self.classes._asdict() if self.classes else {}
         for name, array in arrays.items():
             with (folder / f"{name}.npy{_PARTIAL}").open("wb") as stream:
                 np.save(stream, array, allow_pickle=False)
@@ -96,9 +100,11 @@ def check_destination(path: PathLike) -> None:
 
 def _open(folder: Path) -> Model:
     description = json.loads("\n".join(read_lines(folder / _DESCRIPTION)))
-    if (description["format"], description["version"]) != (FORMAT, VERSION):
+    if description["format"] != FORMAT or description["version"] not in (1, VERSION):
         found = f"{description['format']!r}, version {description['version']!r}"
-        raise SetupError(f"{folder} has the format {found}, but this release reads version {VERSION}; train it again")
+        raise SetupError(
+            f"{folder} has the format {found}, but this release reads versions 1 and {VERSION}; train it again"
+        )
 
     def array(name: str) -> Any:
         file = folder / f"{name}.npy"
@@ -123,6 +129,7 @@ def _open(folder: Path) -> Model:
         trg_lang,
         bool(description["tokenised"]),
         float(description["constant"]),
+        ClassModel(*map(array, ClassModel._fields)) if names.get("classes") else None,
     )
 
 

@@ -11,7 +11,7 @@ from sgnmt_py.alignment.text import primary_language, tokenise_pairs, tokeniser
 from sgnmt_py.arrays import Floats
 from sgnmt_py.errors import InputError
 from sgnmt_py.files import PathLike
-from sgnmt_py.hiero import extraction, forest
+from sgnmt_py.hiero import classes, extraction, forest
 from sgnmt_py.hiero.corpus import Corpus
 from sgnmt_py.hiero.decoder import Hiero
 from sgnmt_py.hiero.model import Model
@@ -26,29 +26,30 @@ ORDER, ROUNDS = 4, 4
 # Rounded from a tuning on Multi30k's English-German dev set, and scaled so that a lattice and t5-small work well
 # together there at equal weights.
 DEFAULT_WEIGHTS = {
-    "lm": 0.8,
+    "lm": 0.65,
     "lm_unknown": -1.0,
-    "words": 0.2,
-    "glue": -0.2,
-    "pass_through": -6.0,
-    "translation": 0.9,
-    "coherence": 0.7,
-    "lexical_target": 0.1,
+    "words": 1.2,
+    "glue": -0.25,
+    "pass_through": -5.0,
+    "translation": 1.1,
+    "coherence": 0.8,
+    "lexical_target": 0.05,
     "lexical_source": 0.8,
     "rule_count": 0.2,
     "source_count": 0.0,
-    "rule_singleton": -1.2,
-    "source_singleton": -1.2,
-    "unaligned_target": 0.7,
-    "unaligned_source": -1.1,
+    "rule_singleton": -2.0,
+    "source_singleton": -2.0,
+    "unaligned_target": 1.1,
+    "unaligned_source": -0.8,
     "rules": -1.0,
     "gaps": -0.2,
-    "swaps": -0.2,
+    "swaps": -1.0,
+    "class_lm": 0.6,
 }
 # BLEU does not care for the weights' scale, but a lattice's posteriors do. That of these features is held fixed.
 _LOG_PROBABILITIES = ("lm", "translation", "lexical_target", "lexical_source")
 _LIST_SIZE = 100
-_TUNING_DENSITY = 50
+_TUNING_DENSITY = 100
 Log = Callable[[str], None]
 
 
@@ -67,12 +68,16 @@ def train(
     log(f"tokenised {len(source):,} pairs: {len(source.ids):,} and {len(target.ids):,} tokens")
     lm = KneserNey(target, order).model()
     log(f"estimated {len(lm.nodes) - 1:,} n-grams")
+    class_model = classes.ClassModel.of(target, lm.words)
+    log(f"sorted the words into classes, with {len(class_model.class_lm) - 1:,} n-grams")
     links = align(source, target, alignments)
     log(f"aligned them with {len(links.sources):,} links")
     corpus = Corpus.of(source, target, links, lm.words.ids(target.words))
-    weights = {name: DEFAULT_WEIGHTS[name] for name in forest.FEATURES + extraction.FEATURES}
+    weights = {name: DEFAULT_WEIGHTS[name] for name in (*forest.FEATURES, *extraction.FEATURES, classes.FEATURE)}
     languages = primary_language(src_lang), primary_language(trg_lang)
-    return Model(corpus, lm.nodes, source.words, lm.words.names, weights, MAX_SPAN, *languages, tokenised)
+    return Model(
+        corpus, lm.nodes, source.words, lm.words.names, weights, MAX_SPAN, *languages, tokenised, classes=class_model
+    )
 
 
 def tuned(

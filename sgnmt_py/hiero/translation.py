@@ -18,7 +18,7 @@ from sgnmt_py.lm.trie import NONE
 from sgnmt_py.lm.words import END
 
 _STEPS_FOR_AN_ARC = 300
-_SLACK = 6  # Determinising merges derivations and removes epsilons, so it is given this many times the arcs.
+_SLACK = 4  # Determinising merges derivations and removes epsilons, so it is given this many times the arcs.
 _ROUNDING = 1e-9
 
 
@@ -58,7 +58,8 @@ class Translation:
         graph = self._graph
         whole, rules = graph.automaton, graph.rules[arcs]
         features = self._rule_features[rules] * (rules != NONE)[:, None]
-        features[:, LM] = graph.lm_scores[arcs]
+        features = np.hstack((features, graph.lm_scores[arcs, 1:]))
+        features[:, LM] = graph.lm_scores[arcs, 0]
         used, labels = np.unique(whole.labels[arcs], return_inverse=True)
         words = ["" if label in (EPSILON, END) else self._word(label) for label in used.tolist()]
         ends = np.flatnonzero(whole.finals > -np.inf)

@@ -52,6 +52,17 @@ def test_tuning_is_seeded_and_respects_floors():
     assert first.number > 0 and first.weights.tolist() == second.weights.tolist()
 
 
+def test_the_objective_differs_from_bleu_near_the_references_length_and_peaks_before_it():
+    """Each further word is wrong, so BLEU itself is all but flat up to the reference's length, and then falls."""
+    words = [f"w{index}" for index in range(200)]
+    texts = [" ".join(words[:190] + ["x"] * extra) for extra in range(21)]
+    metric = Metric([[" ".join(words)]])
+    totals = [np.array(metric.statistics(0, text), float) for text in texts]
+    smoothed, exact = [metric.slopes(each)[0] for each in totals], [metric.score(each) for each in totals]
+    assert np.argmax(smoothed) < np.argmax(exact) <= 10
+    assert smoothed[-1] == pytest.approx(exact[-1], abs=0.1) and smoothed[0] == pytest.approx(exact[0], abs=0.1)
+
+
 def test_the_start_is_kept_when_the_lists_mislead():
     system, start = ToySystem(3), [1.0, 1.0, 1.0]
 

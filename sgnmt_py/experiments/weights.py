@@ -7,6 +7,7 @@ import numpy as np
 
 from sgnmt_py.arrays import Floats
 from sgnmt_py.experiments.corpus import Corpus, Run, System, reads_lattices
+from sgnmt_py.predictors.contract import Predictor
 from sgnmt_py.predictors.fst import Fst
 from sgnmt_py.search.exact import EXACT_SEARCHES
 from sgnmt_py.tuning.loop import tune
@@ -38,12 +39,20 @@ def tune_system(
     on_trial: Callable[[Trial], None] = lambda _: None,
 ) -> Trial:
     """The trial that scored best, which is the system as it stands unless another beat it."""
-    tuner = _Tuner(corpus.in_memory(system), corpus, Metric(corpus.references, metric, corpus.tokenize), seed, on_trial)
+    system = corpus.in_memory(system)
+    tuner = _Tuner(system, corpus, Metric(corpus.references, metric, corpus.tokenize), seed, on_trial)
     best = tuner.fit_weights(Trial(tuple(system.weights), (1.0,) * len(system.weights)), rounds)
     swept = best
-    for kind in dict.fromkeys(each.name for each in system.predictors if reads_lattices(each)):
+    for kind in dict.fromkeys(each.name for each in system.predictors if _scale_matters(each)):
         swept = tuner.sweep_scale(swept, kind)
     return best if swept is best else tuner.fit_weights(swept, (rounds + 1) // 2)
+
+
+def _scale_matters(predictor: Predictor) -> bool:
+    """Where `fst` gives a string the score of its best path, the scale only does what the weight does."""
+    if isinstance(predictor, Fst):
+        return any(lattice and lattice.sums for lattice in predictor.inputs or ())
+    return reads_lattices(predictor)
 
 
 class _Tuner:

@@ -11,6 +11,9 @@ from sgnmt_py.errors import SetupError
 
 _MAGNIFICATION = 1e6  # sacreBLEU rounds lengths down, and both metrics depend on ratios alone
 _NUDGE = 1e-3
+# The references' length, for a source of given length, varies by about 2.5% from one set of a corpus to the next. This
+# is the scale of a logistic distribution with that spread.
+_LENGTH_DOUBT = 0.014
 
 
 class Metric:
@@ -44,8 +47,20 @@ class Metric:
         return self.score(self.table(texts).sum(axis=0))
 
     def slopes(self, totals: Floats) -> tuple[float, Floats]:
-        """The score of fractional counts, and its derivative by each of them."""
+        """The score to expect of fractional counts on another set, and its derivative by each of them."""
         totals = (totals + _NUDGE) * _MAGNIFICATION  # no count is zero, where the score would be flat
-        score, steps = self.score(totals), totals * _NUDGE
-        rises = np.array([self.score(totals + step) - self.score(totals - step) for step in np.diag(steps)])
+        score, steps = self._expected(totals), totals * _NUDGE
+        rises = np.array([self._expected(totals + step) - self._expected(totals - step) for step in np.diag(steps)])
         return score, rises / (2 * steps) * _MAGNIFICATION
+
+    def _expected(self, totals: Floats) -> float:
+        """BLEU's brevity penalty, with its corner rounded off.
+
+        At the corner, tuning would match the dev set's length exactly, and be too long for half of all others. That
+        costs more than being as much too short, where precision rises.
+        """
+        if isinstance(self._scorer, CHRF):
+            return self.score(totals)
+        length, wanted, *counts = totals
+        shortfall = _LENGTH_DOUBT * np.logaddexp(0, (wanted / length - 1) / _LENGTH_DOUBT)
+        return self.score(np.array([length, length * (1 + shortfall), *counts]))

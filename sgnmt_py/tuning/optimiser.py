@@ -11,7 +11,7 @@ from sgnmt_py.tuning.pool import Lists
 
 # Weights are measured in units of their feature's spread within a list.
 _FIRST_SHARPNESS = 8.0  # the spread of the model score at the start
-_PULL = 1e-3  # towards the start, in metric points: keeps the softmax soft, and what the lists cannot tell unchanged
+_PULL = 0.02  # towards the start, in metric points: keeps the softmax soft, and what the lists cannot tell unchanged
 _STEPS = 80
 _FIRST_STEP_SIZE = 1.5
 _RANDOM_STARTS = 1

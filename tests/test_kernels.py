@@ -80,8 +80,8 @@ def test_attention(tuned, seed, size, biased, as_paths):
     assert_close(attend(tuned), attend(PLAIN), 0.01 if tuned.precision == "bfloat16" else 0.002)
 
 
-@given(seeds)
-def test_attention_over_prefixes_with_rows_in_common_is_the_same_alone_and_together(seed):
+@given(seeds, st.booleans())
+def test_attention_over_prefixes_with_rows_in_common_is_the_same_alone_and_together(seed, null_first):
     rng, kernels, heads = np.random.default_rng(seed), choose_kernels("int8", "cpu"), 5
     paths = [[0]]
     for node in range(1, 30):
@@ -91,6 +91,8 @@ def test_attention_over_prefixes_with_rows_in_common_is_the_same_alone_and_toget
     first, queries = np.cumsum(count) - count, rng.standard_normal((30, heads * 16), np.float32)
     pool, bias = kernels.pool(30, 2 * heads * 16), rng.standard_normal((heads, 9), np.float32)
     kernels.store(pool, np.arange(30), rng.standard_normal(pool.shape, np.float32))
+    if null_first:  # as a gated memory's first slot is
+        pool[0] = 0
 
     def attend(part):
         layout = kernels.layout(Keys(first[part], count[part], count[part] - 1, rows), bias)

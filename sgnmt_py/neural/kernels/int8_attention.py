@@ -21,6 +21,7 @@ from sgnmt_py.neural.kernels.simd import (
     inlined,
     load,
     maximum,
+    minimum,
     prefetch,
     splat,
     spread,
@@ -165,7 +166,9 @@ def _exponentiate(scores: Matrix, keys: int, distances: SmallInts, biases: Matri
             store(scores, key * columns + column, biased)
             top = maximum(top, biased)
         for key in range(keys):
-            terms = exp(load(scores, key * columns + column) - top)
+            biased = load(scores, key * columns + column)
+            # `exp` never gives 0, and however small a term is, it would tip the rounding of a sum that is still 0.
+            terms = minimum(exp(biased - top), maximum(biased - splat(_ABSENT / 2), splat(0.0)))
             store(scores, key * columns + column, terms)
             sums = sums + terms
         store(shares, column, splat(1.0) / sums)

@@ -178,6 +178,7 @@ class _Hypothesis:
 
 class _TextScorer(Scorer):
     usual_step = -3.0  # search in a lattice did as well with this as with a weak model's true mean of -7
+    may_forbid = False
 
     def __init__(self, model: TransformersModel, sources: list[str]) -> None:
         self._model, self._vocabulary = model, model.vocabulary

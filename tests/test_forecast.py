@@ -27,8 +27,8 @@ def random_lattice(seed):
 class Model(SimplePredictor):
     """Stands for a neural model: it tells its usual step, which lets the beam be thinned out."""
 
-    def __init__(self, costs):
-        self.costs = costs
+    def __init__(self, costs, may_forbid=False):
+        self.costs, self.may_forbid = costs, may_forbid
 
     def start(self, source):
         return (source,)
@@ -41,7 +41,7 @@ class Model(SimplePredictor):
 
     def scorer(self, prepared):
         scorer = super().scorer(prepared)
-        scorer.usual_step = -1.0
+        scorer.usual_step, scorer.may_forbid = -1.0, self.may_forbid
         return scorer
 
 
@@ -131,6 +131,12 @@ def test_what_is_far_behind_is_scored_only_for_a_list():
 def test_nothing_is_dropped_early_beside_a_predictor_that_tells_no_usual_step():
     lattices = sausage(*[{"a": 0, "b": 30}] * 6), Lattice.from_strings(["a a a a a c", "b a a a a a"])
     assert decode([Model(lambda state, token: 1), *map(Fst, lattices)], beam=4).text == "b a a a a a"
+
+
+def test_nothing_is_dropped_early_beside_a_predictor_that_may_forbid_what_leads():
+    arcs = [(0, 1, "a"), (1, 2, "b"), (2, 4, "bad"), (0, 3, "c", 20), *((3, 4, f"w{n}", n) for n in range(20))]
+    model = Model(lambda state, token: np.inf if token == "bad" else 1, may_forbid=True)
+    assert decode([model, Fst(Lattice.from_arcs(arcs))], beam=4).text == "c w0"
 
 
 @pytest.mark.parametrize("search", ["dfs", "astar"])

@@ -67,8 +67,11 @@ class Scorer(ABC):
     """Bounds on the score of any token that is allowed. Search prunes only as far as they permit."""
 
     usual_step = 0.0
-    """About what a token of a good translation scores. Beam search in a lattice expects this of each token to come,
-    and drops what is far behind only if every scorer beside the lattice has set it."""
+    """About what a token of a good translation scores. Beam search in a lattice expects this of each token to come."""
+
+    may_forbid = True
+    """False promises a finite score for every token of a lattice. Beam search there drops what is far behind only if
+    every scorer beside the lattice promises that and has a `usual_step`."""
 
     automaton: "Automaton | None" = None
     """If it allows a finite set of outputs: its own states, tokens and scores, one sentence after another. Each state's

@@ -98,6 +98,7 @@ class NmtScorer(Scorer):
 
     def __init__(self, model: Nmt, session: Session) -> None:
         self._model, self._session = model, session
+        self.may_forbid = bool(model.is_banned[model.pieces.unk])
 
     def start(self) -> Ints:
         return self._session.start(self._model.decoder_start)

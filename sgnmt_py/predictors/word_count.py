@@ -21,6 +21,7 @@ class WordCount(Predictor):
 class _WordCountScorer(Scorer):
     step_range = (-1.0, 0.0)
     usual_step = -1.0
+    may_forbid = False
 
     def __init__(self, sentences: int, eos: int) -> None:
         self._sentences, self._eos = sentences, eos

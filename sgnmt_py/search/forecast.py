@@ -41,9 +41,10 @@ class Forecast:
         self._stale = np.ones(len(batch.limits), np.bool_)
         self._to_come, self._ways = np.zeros(automaton.num_states), np.zeros(automaton.num_states, np.int64)
 
-        # Constraints, second lattices and most plug-ins tell no usual step, and may yet forbid whatever leads now.
+        # Constraints, second lattices and most plug-ins may yet forbid whatever leads now.
+        foreseeable = np.array([scorer.usual_step != 0 and not scorer.may_forbid for scorer in scorers])
         unbounded = np.array([scorer.step_range[0] == FORBIDDEN for scorer in scorers])
-        self._unit = float(np.abs(self._weights * usual)[unbounded].sum()) if usual[guide.others].all() else 0.0
+        self._unit = float(np.abs(self._weights * usual)[unbounded].sum()) if foreseeable[guide.others].all() else 0.0
         # An n-best list wants the hypotheses behind, and a lattice with no more paths than slots is searched whole.
         fewest_paths = np.diff(automaton.offsets[guide.starts]) - np.diff(guide.starts) + 2
         trimmed = (fewest_paths > settings.beam) & (settings.nbest == 1 and self._unit > 0)

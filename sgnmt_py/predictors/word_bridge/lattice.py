@@ -23,6 +23,8 @@ _READING = np.dtype([("place", "i8"), ("context", "i8"), ("path_score", "f8"), (
 
 
 class LatticeScorer(Scorer):
+    may_forbid = False
+
     def __init__(
         self, models: Sequence[WordModel], lattices: Sequence[SpelledLattice], eos: int, usual_step: float
     ) -> None:

@@ -128,6 +128,12 @@ def test_what_is_far_behind_is_scored_only_for_a_list():
     assert (listed.text, len(listed.hypotheses)) == (alone.text, 4)
 
 
+def test_a_large_word_bonus_does_not_drop_all_but_the_longest_way():
+    lattice = Lattice.from_strings(["a b odd odd odd odd", *(f"c w{n}" for n in range(9))], [0, *range(0, -9, -1)])
+    model = Model(lambda state, token: 10 if token == "odd" else 1)
+    assert decode([model, Fst(lattice, push="none"), WordCount()], [1, 1, -5], beam=4).text == "c w0"
+
+
 def test_nothing_is_dropped_early_beside_a_predictor_that_tells_no_usual_step():
     lattices = sausage(*[{"a": 0, "b": 30}] * 6), Lattice.from_strings(["a a a a a c", "b a a a a a"])
     assert decode([Model(lambda state, token: 1), *map(Fst, lattices)], beam=4).text == "b a a a a a"

@@ -48,7 +48,9 @@ class Forecast:
         # An n-best list wants the hypotheses behind, and a lattice with no more paths than slots is searched whole.
         fewest_paths = np.diff(automaton.offsets[guide.starts]) - np.diff(guide.starts) + 2
         trimmed = (fewest_paths > settings.beam) & (settings.nbest == 1 and self._unit > 0)
-        self._reaches = np.where(trimmed, self._unit * (_REACH + _REACH_PER_SLOT * settings.beam), np.inf)
+        # A large word bonus puts in front whatever takes the most tokens, and those tokens are the least usual.
+        reach = max(self._unit, self._usual) * (_REACH + _REACH_PER_SLOT * settings.beam)
+        self._reaches = np.where(trimmed, reach, np.inf)
         self._ceilings = guide.ceilings(batch.step_gain(guide.others))
 
     def keys(self, live: Prefixes, found: Candidates, finished: Floats) -> Floats:

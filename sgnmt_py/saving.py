@@ -25,6 +25,24 @@ def refuse_overwriting(outputs: Iterable[str], inputs: Iterable[str]) -> None:
             raise SetupError(f"writing {path} would destroy the input {read[_identity(path)]}; choose another output")
 
 
+def refuse_unwritable(path: str, option: str, is_folder: bool = False) -> None:
+    """Writing comes after the long work, so whatever would stop it is refused before. Nothing is written yet."""
+    remedy = f"choose another {option}"
+    if is_folder and (path == STANDARD_STREAM or (os.path.exists(path) and not os.path.isdir(path))):
+        raise SetupError(f"{path} is not a folder, which this output needs: {remedy}")
+    if path == STANDARD_STREAM:
+        return
+    if not is_folder and (os.path.isdir(path) or not os.path.basename(path)):
+        raise SetupError(f"{path or os.curdir} is a folder, where a file is to be written: {remedy}")
+    nearest = path
+    while not os.path.exists(nearest):
+        nearest = os.path.dirname(nearest) or os.curdir
+        if os.path.lexists(nearest) and not os.path.isdir(nearest):
+            raise SetupError(f"cannot write {path}, as {nearest} is not a folder: {remedy}")
+    if not os.access(nearest, os.W_OK):
+        raise SetupError(f"cannot write {path}, as {nearest} is not writable: {remedy}")
+
+
 def write_file(path: str, chunks: Iterable[bytes]) -> None:
     """To standard output for `-`, and gzipped if the name ends in `.gz`. Missing folders are made."""
     if path == STANDARD_STREAM:

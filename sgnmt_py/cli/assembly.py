@@ -15,6 +15,7 @@ from sgnmt_py.errors import SetupError
 from sgnmt_py.files import STANDARD_STREAM, LineFile
 from sgnmt_py.predictors import plugins
 from sgnmt_py.predictors.contract import Predictor
+from sgnmt_py.search.exact import EXACT_SEARCHES
 from sgnmt_py.sentence import Sentence
 
 
@@ -66,7 +67,7 @@ def decoder_parts(
     # Networks load last, so that a mistake in any other input shows at once.
     order = sorted(range(len(kinds)), key=lambda index: kinds[index] in NEURAL)
     built = {index: builder.build(options.predictors[index]) for index in order}
-    exact = options.decoder in ("dfs", "astar")
+    exact = options.decoder in EXACT_SEARCHES
     return [built[index] for index in range(len(kinds))], {
         "constraints": constraints,
         "search": options.decoder,

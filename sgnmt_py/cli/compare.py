@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from sgnmt_py.cli.experiment import Experiment, experiment_parser
-from sgnmt_py.cli.options import GROUPS, Options, read_options
+from sgnmt_py.cli.options import GROUPS, Options, base_name, read_options
 from sgnmt_py.cli.values import numbers
 from sgnmt_py.errors import SetupError
 from sgnmt_py.saving import write_file
@@ -47,7 +47,7 @@ class _Further(Options):
         self._own = read_options([f"--config_file={path}"])
         own = _OWN_TO_EACH_SYSTEM | (_LATTICE_SOURCES if _LATTICE_SOURCES & self._own.given.keys() else set())
         own |= self._own.given.keys()  # or the main system's --lm_path2 would displace this one's --lm_path
-        shared = {name: value for name, value in main.given.items() if name.rstrip("0123456789") not in own}
+        shared = {name: value for name, value in main.given.items() if base_name(name) not in own}
         super().__init__(shared | self._own.given)
         for name in {"src_test", "range"} & self._own.given.keys():
             raise SetupError(f"{path} sets {name}, but all systems translate the same sentences: take it out")

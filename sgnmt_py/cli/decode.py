@@ -29,7 +29,7 @@ def run(argv: list[str]) -> int:
     if options.postprocessing == "id" and options.trg_wmap and not neural:
         raise SetupError("--postprocessing id would undo --trg_wmap: drop one of them")
     destination = Destination(options.outputs, options.output_path, input_paths(options))
-    report = Report(quiet=options.verbosity in ("warn", "error"), shows_output=destination.is_terminal)
+    report = Report(quiet=options.is_quiet, shows_output=destination.is_terminal)
     source = open_source(options)
     distributed = options.workers is not None or options.ray_address
     if distributed:

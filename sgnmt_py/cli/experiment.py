@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from sgnmt_py.cli.options import Options, read_options
 from sgnmt_py.cli.parser import Parser
 from sgnmt_py.errors import SetupError
 from sgnmt_py.files import STANDARD_STREAM, printable, read_lines
-from sgnmt_py.saving import refuse_overwriting
+from sgnmt_py.saving import refuse_overwriting, refuse_unwritable
 
 if TYPE_CHECKING:
     from sgnmt_py.experiments.corpus import Corpus, System
@@ -42,13 +41,12 @@ class Experiment:
         self._networks: dict[str, Predictor] = {}
 
     def check_outputs(self, outputs: list[str], *others: Options) -> None:
-        """Writing comes after the long runs, so whatever would stop it is refused now. Nothing is written yet."""
         for options in (self.options, *others):
             for name in options.given.keys() & _OUTPUT_OPTIONS:
                 raise SetupError(f"--{name} has no effect in {self._command}: drop it")
         outputs = [path for path in outputs if path != STANDARD_STREAM]
         for path in outputs:
-            _refuse_unwritable(path)
+            refuse_unwritable(path, "--out")
         read = [path for options in (self.options, *others) for path in input_paths(options)]
         refuse_overwriting(outputs, read + self.own.ref)
 
@@ -84,17 +82,5 @@ class Experiment:
         return system
 
     def say(self, text: str) -> None:
-        if self.options.verbosity not in ("warn", "error"):
+        if not self.options.is_quiet:
             print(printable(text), file=sys.stderr, flush=True)
-
-
-def _refuse_unwritable(path: str) -> None:
-    if os.path.isdir(path) or not os.path.basename(path):
-        raise SetupError(f"{path or os.curdir} is a folder, where a file is to be written: choose another --out")
-    nearest = path
-    while not os.path.lexists(nearest):
-        nearest = os.path.dirname(nearest) or os.curdir
-    if nearest != path and not os.path.isdir(nearest):
-        raise SetupError(f"cannot write {path}, as {nearest} is not a folder: choose another --out")
-    if not os.access(nearest, os.W_OK):
-        raise SetupError(f"cannot write {path}, as {nearest} is not writable: choose another --out")

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 
-from sgnmt_py.cli.options import Options
+from sgnmt_py.cli.options import Options, base_name
 from sgnmt_py.files import has_line_number, numbered_path
 
 _INPUTS = ("src_test", "trg_test", "trg_wmap", "constraints", "glossary", "auto_constraints", "alignments")
@@ -14,7 +14,7 @@ _MOST_BYTES_TO_HASH = 1 << 30
 
 def named_inputs(options: Options) -> dict[str, str]:
     """The value of each option that names a file, a pattern or a model."""
-    kinds = {name: name.rstrip("0123456789") for name in options.given}
+    kinds = {name: base_name(name) for name in options.given}
     return {
         name: options.given[name]
         for name, kind in kinds.items()

@@ -170,6 +170,10 @@ class Options:
     def is_neural(self) -> bool:
         return any(name in NEURAL for name in self.predictors)
 
+    @property
+    def is_quiet(self) -> bool:
+        return self.verbosity in ("warn", "error")
+
     @cached_property
     def word_map(self) -> dict[int, str] | None:
         """Read once, since it may come through a pipe."""
@@ -200,6 +204,11 @@ class Options:
             raise SetupError(f"--max_len_factor has no effect, as {min(finite)} sets the length: drop the option")
         if "fst_push" in self.given and not self.use_fst_weights:
             raise SetupError("--fst_push has no effect with --use_fst_weights false: drop one of them")
+
+
+def base_name(name: str) -> str:
+    """`lm_path` for `lm_path2`."""
+    return name.rstrip("0123456789")
 
 
 def read_options(argv: Sequence[str]) -> Options:

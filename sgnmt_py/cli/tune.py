@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from sgnmt_py.cli.experiment import Experiment, experiment_parser
 from sgnmt_py.cli.fingerprint import named_inputs
-from sgnmt_py.cli.options import Options
+from sgnmt_py.cli.options import Options, base_name
 from sgnmt_py.errors import SetupError
 from sgnmt_py.saving import write_file
 
@@ -78,7 +78,7 @@ def _described(options: Options) -> dict[str, Any]:
         given.setdefault("nmt_path", options.nmt_path)
     for name in (name for name in given if name.startswith("plugin_args")):
         given[name] = _absolute_in_list(r"(?<=path=)([^,]+)", given[name])
-    return {name: value for name, value in given.items() if name.rstrip("0123456789") not in _NOT_SAVED.split()}
+    return {name: value for name, value in given.items() if base_name(name) not in _NOT_SAVED.split()}
 
 
 def _absolute(path: str) -> str:

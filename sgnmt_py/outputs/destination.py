@@ -10,7 +10,7 @@ from sgnmt_py.files import STANDARD_STREAM, has_line_number, split_pattern
 from sgnmt_py.outputs import lines, per_sentence
 from sgnmt_py.outputs.progress import Progress, load_progress
 from sgnmt_py.outputs.record_file import RecordFile, is_file
-from sgnmt_py.saving import refuse_overwriting, write_file
+from sgnmt_py.saving import refuse_overwriting, refuse_unwritable, write_file
 from sgnmt_py.sentence import Result
 
 _DEFAULT_PATH = "sgnmt-out.%s"
@@ -33,7 +33,7 @@ class Destination:
             raise SetupError("--output_path names a folder, in which the files are numbered: leave `%d` out of it")
         self._paths = {name: folder + rest.replace("%s", name) for name in formats}
         for name, each in self._paths.items():
-            _check_writable(each, is_folder=name in per_sentence.FORMATS)
+            refuse_unwritable(each, "--output_path", is_folder=name in per_sentence.FORMATS)
         refuse_overwriting(self._paths.values(), inputs)
         self.is_terminal = path == STANDARD_STREAM and sys.stdout.isatty()
         self.can_resume = all(os.path.isdir(each) or is_file(each) for each in self._paths.values())
@@ -105,15 +105,3 @@ class Destination:
         except OSError as error:
             remedy = "; mend that, then run again with --resume" if self.progress.fingerprint else ""
             raise SetupError(f"cannot write {', '.join(self._paths.values())}: {error.strerror}{remedy}") from None
-
-
-def _check_writable(path: str, is_folder: bool) -> None:
-    if path == STANDARD_STREAM and not is_folder:
-        return
-    if path == STANDARD_STREAM or (os.path.exists(path) and os.path.isdir(path) != is_folder):
-        raise SetupError(f"{path} cannot be this output's {'folder' if is_folder else 'file'}: change --output_path")
-    existing = os.path.abspath(path)
-    while not os.path.exists(existing):
-        existing = os.path.dirname(existing)
-    if not os.access(existing, os.W_OK) or not (os.path.exists(path) or os.path.isdir(existing)):
-        raise SetupError(f"cannot write {path}: change --output_path, or the permissions of {existing}")

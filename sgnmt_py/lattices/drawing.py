@@ -7,6 +7,7 @@ import numpy as np
 
 from sgnmt_py.arrays import Floats
 from sgnmt_py.errors import InputError, SetupError
+from sgnmt_py.files import printable
 from sgnmt_py.lattices.lattice import Lattice
 from sgnmt_py.lattices.operations import best_arcs
 from sgnmt_py.lattices.writers.text import table
@@ -52,6 +53,5 @@ def _costs(scores: Floats) -> list[str]:
 
 @lru_cache(1 << 16)
 def _escaped(word: str) -> str:
-    """Graphviz reads backslashes and HTML entities even between quotes, and SVG cannot hold control characters."""
-    text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in word)
-    return text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+    """Graphviz reads backslashes and HTML entities even between quotes."""
+    return printable(word).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")

@@ -14,7 +14,7 @@ import sentencepiece
 import torch
 from transformers import MarianConfig, MarianMTModel, MarianTokenizer
 
-from sgnmt_py.neural.checkpoint import model_folder
+from sgnmt_py.neural.families.folder import model_folder
 
 VOCABULARY = 58101
 

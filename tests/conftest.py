@@ -23,3 +23,15 @@ def tiny_t5(tmp_path_factory):
     from tiny_models import tiny_model
 
     return tiny_model("t5", tmp_path_factory.mktemp("tiny-t5"))
+
+
+@pytest.fixture(scope="session")
+def t5_small():
+    """The folder of the default model, which is downloaded unless it is cached."""
+    from sgnmt_py.errors import SetupError
+    from sgnmt_py.neural.families.folder import model_folder
+
+    try:
+        return model_folder("google-t5/t5-small")
+    except SetupError:
+        pytest.skip("needs google-t5/t5-small, cached or from the hub")

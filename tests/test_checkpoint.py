@@ -17,8 +17,9 @@ from tiny_models import LANGUAGES, tiny_model
 
 from sgnmt_py.errors import SetupError
 from sgnmt_py.neural import saved
-from sgnmt_py.neural.checkpoint import load_checkpoint, model_folder
+from sgnmt_py.neural.checkpoint import load_checkpoint
 from sgnmt_py.neural.families import languages, unread
+from sgnmt_py.neural.families.folder import model_folder
 
 
 def edit_json(path, **changes):

@@ -240,7 +240,7 @@ assert not {{"torch", "pynini", "pywrapfst", "kenlm"}} & set(sys.modules)
     )
 
 
-def test_the_main_job_beats_both_systems_on_real_lattices(run, data):
+def test_the_main_job_beats_both_systems_on_real_lattices(run, data, t5_small):
     from sacrebleu import corpus_bleu
 
     folder = data / "hiero-lattices"

@@ -172,7 +172,7 @@ def test_a_batch_shrinks_to_fit_the_memory_of_its_device(model, tiny_t5):
     assert refused
 
 
-def test_the_default_model_in_8_bits_stays_near_float32_whatever_the_batch(data):
+def test_the_default_model_in_8_bits_stays_near_float32_whatever_the_batch(data, t5_small):
     sources, references = (list(read_lines(data / f"wmt/newstest2013.en-de.{side}"))[::100] for side in ("en", "de"))
     tuned = Nmt(device="cpu")
     exact, rounded = (

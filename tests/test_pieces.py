@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tiny_models import ENGLISH, GERMAN, LANGUAGES, tiny_model, train_pieces
 
 from sgnmt_py.files import read_lines
-from sgnmt_py.neural.checkpoint import load_checkpoint, model_folder
+from sgnmt_py.neural.checkpoint import load_checkpoint
 from sgnmt_py.neural.families.folder import read_config
 from sgnmt_py.neural.families.framing import read_framing
 from sgnmt_py.neural.pieces import PieceVocabulary
@@ -28,14 +28,14 @@ def model_ids(vocabulary, tokens):
 
 
 @pytest.fixture(scope="module")
-def t5():
-    return load_checkpoint(T5).vocabulary
+def t5(t5_small):
+    return load_checkpoint(str(t5_small)).vocabulary
 
 
 @pytest.fixture(scope="module", params=[T5, "marian", "bart", "mbart", "m2m100", "nllb", "byte fallback"])
-def vocabulary(request, tmp_path_factory, t5):
+def vocabulary(request, tmp_path_factory):
     if request.param == T5:
-        return t5
+        return request.getfixturevalue("t5")
     folder = tmp_path_factory.mktemp("model")
     if request.param == "byte fallback":
         (tiny_model("bart", folder) / "vocab.json").unlink()
@@ -69,11 +69,11 @@ def test_ids_equal_transformers(family, older_files, tmp_path):
 
 
 @pytest.mark.parametrize("tokeniser_file", ["tokenizer.json", "spiece.model"])
-def test_t5_ids_equal_transformers_on_news(data, tokeniser_file, tmp_path):
+def test_t5_ids_equal_transformers_on_news(data, t5_small, tokeniser_file, tmp_path):
     for name in ("config.json", "model.safetensors", tokeniser_file):
-        (tmp_path / name).symlink_to(model_folder(T5) / name)
+        (tmp_path / name).symlink_to(t5_small / name)
     vocabulary = load_checkpoint(str(tmp_path)).vocabulary
-    tokenizer = transformers.AutoTokenizer.from_pretrained(model_folder(T5))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(t5_small)
     sources, targets = (list(read_lines(data / f"wmt/newstest2014.en-de.{side}")) for side in ("en", "de"))
     assert list(map(vocabulary.encode_source, sources)) == tokenizer([PREFIX + text for text in sources]).input_ids
     labels = tokenizer(targets, add_special_tokens=False).input_ids

@@ -17,8 +17,6 @@ from sgnmt_py.neural.memory.weights import with_new_memory
 from sgnmt_py.neural.pieces import UNKNOWN, PieceVocabulary
 from sgnmt_py.vocabulary import END
 
-__all__ = ["Checkpoint", "assemble", "load_checkpoint", "model_folder"]
-
 
 @dataclass(frozen=True)
 class Checkpoint:

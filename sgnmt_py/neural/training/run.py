@@ -16,8 +16,8 @@ from torch import Tensor
 from sgnmt_py.alignment.pairs import read_pairs
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.neural import saved
-from sgnmt_py.neural.checkpoint import Checkpoint, load_checkpoint, model_folder
-from sgnmt_py.neural.families.folder import read_json, reading
+from sgnmt_py.neural.checkpoint import Checkpoint, load_checkpoint
+from sgnmt_py.neural.families.folder import model_folder, read_json, reading
 from sgnmt_py.neural.memory.weights import with_new_memory
 from sgnmt_py.neural.training import scratch
 from sgnmt_py.neural.training.corpus import Corpus, constraint_lists

@@ -277,7 +277,7 @@ def test_users_text_stays_text(report_with_markup):
 def test_latex_prints_a_name_as_it_is(report_with_markup):
     preamble = r"\documentclass{article}\pdfpagewidth=60cm"
     Path("paper.tex").write_text(preamble + r"\begin{document}\input{out/table.tex}\end{document}")
-    subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], check=True, capture_output=True)
+    subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper.tex"], check=True, capture_output=True)
     printed = subprocess.check_output(["pdftotext", "-raw", "paper.pdf", "-"], text=True)
     assert all(part in printed for part in ("=<b>", "$1 --\\input{x}%&", '#|*[a](b)"'))
 
@@ -285,8 +285,10 @@ def test_latex_prints_a_name_as_it_is(report_with_markup):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_the_page_draws_a_sentence_in_a_browser(report_with_markup):
     command = ["chromium", "--headless", "--disable-background-networking", "--user-data-dir=profile"]
-    command += ["--virtual-time-budget=5000", *["--no-sandbox"] * (os.geteuid() == 0)]
-    dom = subprocess.check_output([*command, "--dump-dom", Path("out/index.html").resolve().as_uri()], text=True)
+    command += ["--host-resolver-rules=MAP * ~NOTFOUND"]  # the page needs no network
+    command += ["--no-sandbox"] * (os.geteuid() == 0)
+    command += ["--virtual-time-budget=5000", "--dump-dom", Path("out/index.html").resolve().as_uri()]
+    dom = subprocess.check_output(command, text=True, timeout=200)
     drawing = re.search(r'<svg id="lattice".*?</svg>', dom, re.DOTALL)[0]
     assert 'class="chosen"' in drawing and "&lt;img/src=x" in drawing and "<img" not in dom
     assert ">fst × 1<" in dom

@@ -99,7 +99,6 @@ def test_sparse_tuples_take_feature_weights(tmp_path):
         openfst.parse(sparse_fst([{2**31 - 1: 1.0}], {}))
 
 
-@pytest.mark.filterwarnings("error")
 def test_files_that_openfst_would_not_take_for_one_sound_fst_are_refused():
     data = sparse_fst([{1: 0.5}], {})
     at = data.index(b"tuple") + 5
@@ -118,6 +117,7 @@ def test_files_that_openfst_would_not_take_for_one_sound_fst_are_refused():
             openfst.parse(content)
 
 
+@pytest.mark.filterwarnings("error")
 def test_damaged_files_are_read_or_refused_in_words(pywrapfst):
     arcs, finals = random_arcs(2, WORDS)
     small = with_symbols(pywrapfst, openfst_of(arcs, finals, WORDS).connect()).write_to_string()

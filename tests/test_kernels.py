@@ -1,6 +1,7 @@
 """The tuned kernels against the plain ones."""
 
 import os
+import platform
 import subprocess
 import sys
 
@@ -151,6 +152,13 @@ for inputs in (382, 509, 510, 511):
     environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
     errors = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, check=True).stdout
     assert [float(error) < 0.02 for error in errors.split()] == [True] * 8
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="other processors always convert float16")
+def test_without_f16c_auto_takes_the_plain_kernels():
+    program = "from sgnmt_py.neural.kernels import choose_kernels; print(choose_kernels('auto', 'cpu').precision)"
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == "float32\n"
 
 
 @pytest.mark.parametrize("device", ["meta", "gpu", "cuda:99"])

@@ -12,10 +12,10 @@ import torch
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from sgnmt_py.neural.kernels import processor
 from sgnmt_py.neural.kernels.onednn import PackedMatrix
 from sgnmt_py.neural.kernels.simd import (
     CACHE_LINE,
@@ -37,8 +37,7 @@ _BYTES, _INTS = ir.VectorType(_INT8, CACHE_LINE), ir.VectorType(_INT32, LANES)
 
 
 def suits(outputs: int, inputs: int) -> bool:
-    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-    return {"+avx512vnni", "+avx512vbmi2"} <= set(features) and outputs % _SLAB == inputs % CACHE_LINE == 0
+    return processor.has("avx512vnni", "avx512vbmi2") and outputs % _SLAB == inputs % CACHE_LINE == 0
 
 
 class SparseMatrix(PackedMatrix):

@@ -47,7 +47,7 @@ def lattice_rewards(lattice: Lattice, order: int | None = None, scale: float = 1
     ngrams, posteriors, names = ngram_posteriors(lattice, order or DEFAULT_ORDER, scale)
     present = ngrams != NO_WORD
     if lattice.words is not None:
-        names = [*names, "<eps>"]  # or words that are all numbers would pass for ids
+        names = (*names, "<eps>")  # or words that are all numbers would pass for ids
     return _rewards(names, ngrams[present], present.sum(axis=1), posteriors, order)
 
 

@@ -129,9 +129,10 @@ class Session:
 
     def log_sums(self, nodes: Ints) -> Floats:
         """The log of the sum under the softmax."""
-        missing = np.unique(nodes[np.isnan(self._log_sums[nodes])])
-        for part in self._parts(len(missing)):
-            self._rank(missing[part])
+        if (unknown := np.isnan(self._log_sums[nodes])).any():
+            missing = np.unique(nodes[unknown])
+            for part in self._parts(len(missing)):
+                self._rank(missing[part])
         return self._log_sums[nodes]
 
     def best(self, nodes: Ints, width: int) -> Best:

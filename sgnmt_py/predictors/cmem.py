@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sgnmt_py.arrays import Bools, Floats, Ints
+from sgnmt_py.arrays import Bools, Floats, Ints, compiled
 from sgnmt_py.constraints.inputs import required_of
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.files import PathLike
@@ -71,12 +71,8 @@ class _MemoryScorer(NmtScorer):
             return own
         # Only tokens in view can gain on the model's own ranking. With those listed, its bound holds for the rest.
         seen = self._session.seen(states)
-        in_view = self._slots.tokens[seen]
         wanted = (seen != NULL_SLOT) if self._copies else self._is_symbol[seen]
-        wanted &= ~np.tril(in_view[:, :, None] == in_view[:, None, :], -1).any(2)
-        listed, places = np.nonzero(in_view[own.rows] == own.tokens[:, None])
-        wanted[own.rows[listed], places] = False
-        added_rows, added = np.nonzero(wanted)[0], in_view[wanted]
+        added_rows, added = _unlisted(self._slots.tokens[seen], wanted, own.rows, own.tokens)
 
         rows, tokens = np.concatenate([own.rows, added_rows]), np.concatenate([own.tokens, added])
         scores = np.concatenate([own.scores, super().score(states[added_rows], added) if len(added) else []])
@@ -103,3 +99,17 @@ class _MemoryScorer(NmtScorer):
             scores = np.minimum(mixed(own, shares, torch.from_numpy(holds_piece)).numpy(), 0)
         spelled_out = self._is_symbol[seen].any(1)[rows] | self._model.is_banned[self._model.pieces.unk]
         return np.where(spelled_out & (tokens == self._model.pieces.unk), FORBIDDEN, scores)
+
+
+@compiled
+def _unlisted(in_view: Ints, wanted: Bools, listed_rows: Ints, listed: Ints) -> tuple[Ints, Ints]:
+    """The row and token of each wanted one that is not yet listed for its row, once."""
+    rows, tokens, size, end = np.empty(in_view.size, np.int64), np.empty(in_view.size, np.int64), 0, 0
+    for row in range(len(in_view)):
+        first, start = size, end
+        while end < len(listed) and listed_rows[end] == row:
+            end += 1
+        for place, token in enumerate(in_view[row]):
+            if wanted[row, place] and token not in listed[start:end] and token not in tokens[first:size]:
+                rows[size], tokens[size], size = row, token, size + 1
+    return rows[:size], tokens[:size]

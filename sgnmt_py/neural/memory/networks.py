@@ -37,7 +37,7 @@ class MemoryTransformer(Transformer, ABC):
         if self._deep:
             context = self._encoded(self._deep, pieces, Keys(*indices(np.stack(whole(slots.sentence_lengths)))))
         else:
-            context = embedding[indices(slots.ahead)].sum(1)
+            context = sum(embedding[each] for each in indices(slots.ahead).T)
         return (
             self._piece(embedding[pieces]) + self._previous(embedding[indices(slots.previous)]) + self._context(context)
         )

@@ -46,8 +46,8 @@ def cluster(text: Text, count: int) -> Ints:
     classes[ranked] = np.minimum(np.arange(boundary), count - 1)
     pairs = np.zeros((count + 1, count + 1), np.int64)
     np.add.at(pairs, (classes[firsts], classes[seconds]), counts)
-    numbers = np.arange(len(stream))
-    n_log_n = numbers * np.log(np.maximum(numbers, 1))
+    numbers = np.arange(len(stream), dtype=np.float64)
+    n_log_n = np.log(np.maximum(numbers, 1)) * numbers
     bigrams = np.column_stack((firsts, seconds, counts))[listed[in_order]]
     for _ in range(_PASSES):
         _exchange(ranked, offsets, bigrams, frequencies, classes, pairs, pairs.sum(axis=0), n_log_n)

@@ -23,23 +23,23 @@ from sgnmt_py.tuning.metric import Metric
 from sgnmt_py.tuning.pool import Entry
 
 ORDER, ROUNDS = 4, 4
-# Rounded from a tuning on Multi30k's English-German dev set, and scaled so that a lattice and t5-small work well
-# together there at equal weights.
+# Rounded from tunings on Multi30k's German and French dev sets, and scaled so that a lattice and t5-small work well
+# together there at about equal weights.
 DEFAULT_WEIGHTS = {
     "lm": 0.65,
     "lm_unknown": -1.0,
-    "words": 1.2,
+    "words": 0.9,
     "glue": -0.25,
     "pass_through": -5.0,
     "translation": 1.1,
-    "coherence": 0.8,
+    "coherence": 1.5,
     "lexical_target": 0.05,
     "lexical_source": 0.8,
     "rule_count": 0.2,
     "source_count": 0.0,
     "rule_singleton": -2.0,
     "source_singleton": -2.0,
-    "unaligned_target": 1.1,
+    "unaligned_target": 0.7,
     "unaligned_source": -0.8,
     "rules": -1.0,
     "gaps": -0.2,

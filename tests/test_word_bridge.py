@@ -57,7 +57,7 @@ def walk(scorer, vocabulary, tokens, sentence=0):
     state, total, every = scorer.start()[[sentence]], 0.0, np.arange(vocabulary.size)
     for token in [*tokens, vocabulary.eos]:
         scores = scorer.score(state.repeat(len(every)), every)
-        for proposal in (scorer.propose(state, 4), scorer.propose(state, 1000)):
+        for proposal in (scorer.propose(state, 4), scorer.propose(state, 4096)):
             assert scorer.score(state[proposal.rows], proposal.tokens) == pytest.approx(proposal.scores)
             assert scores[~np.isin(every, proposal.tokens)].max(initial=-np.inf) <= np.max(proposal.rest_high) + 1e-9
         assert scores.max() <= scorer.step_range[1] + 1e-9

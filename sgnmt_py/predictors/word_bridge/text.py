@@ -19,7 +19,7 @@ from sgnmt_py.vocabulary import Vocabulary
 
 _CONTEXT_BITS = 32
 _CONTEXT_MASK = (1 << _CONTEXT_BITS) - 1
-_WIDE = 64  # from this width on, it is cheaper to list every rewarded piece than to let search widen further
+_WIDE = 1024  # from this width on, it is cheaper to list every rewarded piece than to let search widen further
 
 
 class PieceTexts:

@@ -61,7 +61,8 @@ def prepared(place: tuple[int, int], task: Task) -> Task:
     by_length = [line for _, line in sorted(zip(map(len, task.read("src")), task.lines, strict=True))]
     sample = by_length[max(len(by_length) - row.sample * factor, 0) // 2 :][: row.sample * factor]
     trials = {size * factor: task._replace(lines=sample, batch=size * factor) for size in PEER_BATCHES}
-    return task._replace(batch=min(trials, key=lambda size: measure(place, trials[size]).seconds))
+    # Each is tried twice, as touching fresh memory would count against the larger sizes in so short a run.
+    return task._replace(batch=min((measure(place, trials[size]).seconds, size) for size in [*trials, *trials])[1])
 
 
 def measure(place: tuple[int, int], task: Task) -> Run:

@@ -75,8 +75,10 @@ def run(argv: list[str]) -> int:
         raise SetupError("the lists are ranked by the lattices' scores: drop --use_fst_weights, and weigh fst by 0")
     if own.out == "":
         parser.error("--out needs the name of a folder")
+    from sgnmt_py.search.exact import EXACT_SEARCHES
+
     limit = options.max_node_expansions
-    if own.search_errors and options.decoder not in ("dfs", "astar"):
+    if own.search_errors and options.decoder not in EXACT_SEARCHES:
         options.given.pop("max_node_expansions", None)  # it is for the exact row alone
     if limit is not None and limit < 1:
         parser.error("--max_node_expansions must be 1 or more")

@@ -18,7 +18,9 @@ class PackedMatrix:
 
     def __init__(self, weights: torch.Tensor, scales: torch.Tensor) -> None:
         self._padding = -weights.shape[1] % _INPUT_MULTIPLE
-        packed = torch.ops.onednn.qlinear_prepack(torch.nn.functional.pad(weights, (0, self._padding)), None)
+        if self._padding:
+            weights = torch.nn.functional.pad(weights, (0, self._padding))
+        packed = torch.ops.onednn.qlinear_prepack(weights, None)
         zero_points = torch.zeros(len(scales), dtype=torch.int64)
         self._multiply = torch.ops.onednn.qlinear_pointwise.default
         self._arguments: tuple[Any, ...] = (

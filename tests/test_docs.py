@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sgnmt_py.cli.options import GROUPS
+from sgnmt_py.cli.declared import GROUPS
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("lattices/*.md")])

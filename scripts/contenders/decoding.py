@@ -74,8 +74,9 @@ def _arguments(predictors: list[str], search: str, weights: Sequence[float], tas
 
 
 def _start(task: Task, arguments: list[str], singly: bool) -> Work:
-    from sgnmt_py.cli.assembly import build_decoder, open_source
+    from sgnmt_py.cli.assembly import build_decoder
     from sgnmt_py.cli.options import read_options
+    from sgnmt_py.cli.source import open_source
 
     options = read_options(arguments)
     source = open_source(options)

@@ -28,8 +28,9 @@ def _recording(label: str, task: Task) -> Path:
 
 def _decoding(row: Row, task: Task, device: Any) -> Any:
     """A function that gives each sentence's outputs and scores. The decoder has already seen one other sentence."""
-    from sgnmt_py.cli.assembly import build_decoder, open_source
+    from sgnmt_py.cli.assembly import build_decoder
     from sgnmt_py.cli.options import read_options
+    from sgnmt_py.cli.source import open_source
 
     assert row.command
     options = read_options([*row.command(task)[1:], "--threads", "1", "--device", "cpu", "--screening", "false"])

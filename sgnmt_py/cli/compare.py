@@ -8,8 +8,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sgnmt_py.cli.declared import GROUPS
 from sgnmt_py.cli.experiment import Experiment, experiment_parser
-from sgnmt_py.cli.options import GROUPS, Options, base_name, read_options
+from sgnmt_py.cli.options import Options, base_name, read_options
 from sgnmt_py.cli.values import numbers
 from sgnmt_py.errors import SetupError
 from sgnmt_py.saving import FolderDraft

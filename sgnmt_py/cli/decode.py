@@ -31,8 +31,9 @@ def run(argv: list[str]) -> int:
 
 
 def _decode(options: Options, destination: "Destination") -> None:
-    from sgnmt_py.cli.assembly import build_decoder, open_source
+    from sgnmt_py.cli.assembly import build_decoder
     from sgnmt_py.cli.report import Report
+    from sgnmt_py.cli.source import open_source
     from sgnmt_py.outputs.lines import Style
     from sgnmt_py.outputs.per_sentence import OutputSettings
     from sgnmt_py.runtime.cluster import Cluster
@@ -89,7 +90,8 @@ def _check_for_workers(options: Options) -> None:
 
 
 def _start_worker(given: dict[str, Any], cores: int) -> Any:
-    from sgnmt_py.cli.assembly import build_decoder, open_source
+    from sgnmt_py.cli.assembly import build_decoder
+    from sgnmt_py.cli.source import open_source
 
     options = Options(given | {"threads": cores})
     return build_decoder(options, open_source(options)).decode_lines

@@ -48,7 +48,7 @@ class Experiment:
         return [path for options in (self.options, *others) for path in input_paths(options)] + self.own.ref
 
     def corpus(self) -> "Corpus":
-        from sgnmt_py.cli.assembly import open_source
+        from sgnmt_py.cli.source import open_source
         from sgnmt_py.experiments.corpus import Corpus
 
         source = open_source(self.options)
@@ -67,7 +67,8 @@ class Experiment:
         )
 
     def system(self, options: Options) -> "System":
-        from sgnmt_py.cli.assembly import decoder_parts, open_source
+        from sgnmt_py.cli.assembly import decoder_parts
+        from sgnmt_py.cli.source import open_source
         from sgnmt_py.experiments.corpus import System
         from sgnmt_py.runtime.set_up import default_weights
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from sgnmt_py.cli.options import OPTIONS
+from sgnmt_py.cli.declared import OPTIONS
 from sgnmt_py.cli.parser import Parser
 from sgnmt_py.cli.values import positive
 from sgnmt_py.errors import SetupError

@@ -1,0 +1,15 @@
+"""The options of search."""
+
+from sgnmt_py.cli.declared.option import Option, boolean
+
+SEARCH = [
+    Option("decoder", "default: beam; dba if constrained; dfs in lists", choices="beam greedy dfs astar grid dba"),
+    Option("beam", "default: 4; 12 in a lattice; 10 for dba. For grid it is each bank's", int),
+    Option("nbest", "translations for each sentence; 0 is all that are found", int, 1),
+    Option("combination_scheme", "default: length_norm in neural beams, else sum", choices="sum length_norm"),
+    Option("early_stopping", "drop what cannot enter the n-best list", boolean, True),
+    Option("hypo_recombination", "keep only the best hypothesis in each state", boolean, False),
+    Option("search_rules", "additions to the published search: all, none, or names, as in all,-name", str, "all"),
+    Option("max_len_factor", "the most tokens for a source token, plus 10 (default: 2, or as needed)", float),
+    Option("max_node_expansions", "for a sentence in dfs and astar (default: 100000; open nmt 10000)", int),
+]

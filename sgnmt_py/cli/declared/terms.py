@@ -1,0 +1,12 @@
+"""The options for constraints and glossaries."""
+
+from sgnmt_py.cli.declared.option import Option
+
+INLINE = ""  # --constraints with no file
+
+CONSTRAINTS = [
+    Option("constraints", "tab-separated phrases for each line; with no file, they follow the source after a tab"),
+    Option("glossary", "source and target terms, as CSV or TSV"),
+    Option("auto_constraints", "a word table from sgnmt constraints, to translate each line's rarest words by"),
+    Option("constraint_bonus", "reward each phrase by this much, and do not require it", float),
+]

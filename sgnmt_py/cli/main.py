@@ -8,12 +8,16 @@ from sgnmt_py.errors import SetupError, SgnmtError, is_out_of_memory
 
 COMMANDS = {
     "decode": "translate with a combination of predictors (also installed as decode.py)",
+    "translate": "fill in what is untranslated in a PO or XLIFF file",
+    "serve": "translate over HTTP, as LibreTranslate does",
+    "adapt": "build a system for your domain from a translation memory",
     "lattice": "inspect, convert, prune and draw lattices",
     "hiero": "train a Hiero system on a parallel corpus, and make lattices with it",
     "lm": "train an n-gram language model",
     "train": "fine-tune a model or train one from scratch, with or without a constraint memory",
     "constraints": "make perfect, noisy or automatic constraints",
     "evaluate": "score translations: BLEU, chrF, TER, term use and significance",
+    "mbr": "choose among n-best lists or several systems' outputs by expected chrF or BLEU",
     "tune": "fit the predictors' weights to a dev set",
     "compare": "compare n-best rescoring with lattice search, in a table and a web page",
 }

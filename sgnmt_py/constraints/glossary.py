@@ -16,6 +16,17 @@ class _Match(NamedTuple):
     translations: list[str]
 
 
+class Match(NamedTuple):
+    """One occurrence of a glossary's term, at `text[start:end]`."""
+
+    start: int
+    end: int
+    source: str  # as the glossary has it, which may be another form than the text's
+    targets: tuple[str, ...]  # in order of preference; none if the entry only forbids
+    forbidden: tuple[str, ...] = ()
+    do_not_translate: bool = False  # its one target is then the text's own spelling
+
+
 class Glossary:
     """Pairs of a source term and its translation. Several translations of one term are alternatives.
 
@@ -35,6 +46,15 @@ class Glossary:
         if not glossary._targets:
             raise InputError(f"{path} has no terms; write a source term, a tab or comma, and its translation in a row")
         return glossary
+
+    def for_languages(self, src_lang: str | None, trg_lang: str | None) -> "Glossary":
+        """The glossary for a decoder with these languages."""
+        return self
+
+    def matches(self, text: str) -> list[Match]:
+        """Each occurrence of a term, in the order of the text. Where terms overlap, the longest wins."""
+        found = _without_overlaps(self._matches(text))
+        return [Match(start, end, text[start:end], tuple(targets)) for start, end, targets in found]
 
     def find(self, text: str) -> list[Constraint]:
         """The translations of the terms in a source sentence, each once. Where terms overlap, the longest wins."""

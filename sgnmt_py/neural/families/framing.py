@@ -70,7 +70,9 @@ def _language_tokens(tokeniser: Tokeniser, pattern: str) -> dict[str, int]:
 
 def _refuse_languages(config: Settings, src_lang: str | None, trg_lang: str | None) -> None:
     if src_lang or trg_lang:
-        raise SetupError(f"{config.folder} declares no languages to choose from; leave out --src_lang and --trg_lang")
+        raise languages.UndeclaredLanguagesError(
+            f"{config.folder} declares no languages to choose from; leave out --src_lang and --trg_lang"
+        )
 
 
 def _t5(config: Settings, options: Settings, src_lang: str | None, trg_lang: str | None) -> Framing:

@@ -31,6 +31,10 @@ ur:urd uz:uzb:uzn vi:vie xh:xho yo:yor zh:zho:cmn zu:zul
 _TWO_LETTERS = {code: entry[:2] for entry in _ISO_639.split() for code in entry.split(":")}
 
 
+class UndeclaredLanguagesError(SetupError):
+    """Languages were given to a checkpoint that has none to choose from."""
+
+
 def _language(code: str) -> str:
     stem = code.replace("-", "_").partition("_")[0].lower()
     return _TWO_LETTERS.get(stem, stem)

@@ -8,14 +8,17 @@ from typing import Any, TypeGuard, TypeVar
 
 from sgnmt_py.decoder import Decoder
 from sgnmt_py.errors import InputError, SetupError
+from sgnmt_py.experiments.corpus_metric import corpus_metric
 from sgnmt_py.lattices.lattice import Lattice, failing_alone
 from sgnmt_py.lattices.oracle import oracle
 from sgnmt_py.lattices.running_text import running_text
+from sgnmt_py.metrics.plugins import MetricChoice
 from sgnmt_py.predictors.contract import Job, Predictor
 from sgnmt_py.predictors.fst import Fst
 from sgnmt_py.predictors.ngramc import NgramRewards
 from sgnmt_py.runtime.feed import Feed, Line
 from sgnmt_py.sentence import Result, Sentence
+from sgnmt_py.tuning.metric import Metric
 from sgnmt_py.workers import available_cores
 
 T = TypeVar("T")
@@ -88,6 +91,9 @@ class Corpus:
             raise SetupError("the source has only blank lines: give some sentences")
         self.references = [[each[line.id - 1] for line in self.lines] for each in references]
         self.failed: set[int] = set()
+
+    def metric(self, choice: MetricChoice) -> Metric:
+        return corpus_metric(choice, self.references, [line.sentence.text for line in self.lines], self.tokenize)
 
     def decode(self, system: System) -> Run:
         decoder, started = system.decoder(), time.perf_counter()

@@ -7,6 +7,7 @@ import numpy as np
 
 from sgnmt_py.arrays import Floats
 from sgnmt_py.experiments.corpus import Corpus, Run, System, reads_lattices
+from sgnmt_py.metrics.plugins import MetricChoice
 from sgnmt_py.predictors.contract import Predictor
 from sgnmt_py.predictors.fst import Fst
 from sgnmt_py.predictors.kenlm import KenLm
@@ -35,7 +36,7 @@ class Trial:
 def tune_system(
     system: System,
     corpus: Corpus,
-    metric: str = "bleu",
+    metric: MetricChoice = "bleu",
     *,
     rounds: int = 4,
     seed: int = 0,
@@ -43,7 +44,7 @@ def tune_system(
 ) -> Trial:
     """The trial that scored best, which is the system as it stands unless another beat it."""
     system = corpus.in_memory(system)
-    tuner = _Tuner(system, corpus, Metric(corpus.references, metric, corpus.tokenize), seed, on_trial)
+    tuner = _Tuner(system, corpus, corpus.metric(metric), seed, on_trial)
     best = tuner.fit_weights(Trial(tuple(system.weights), (1.0,) * len(system.weights)), rounds)
     swept = best
     for kind in dict.fromkeys(type(each) for each in system.predictors if _scale_matters(each)):

@@ -19,7 +19,7 @@ def exists(name: str) -> bool:
 
 def load(name: str, keywords: dict[str, Any]) -> Predictor:
     if ".py:" in name:
-        kind = _from_file(*name.rsplit(":", 1))
+        kind = from_file(name, "class")
     else:
         kind = importlib.metadata.entry_points(group=ENTRY_POINT_GROUP)[name].load()
     if not (isinstance(kind, type) and issubclass(kind, Predictor)):
@@ -53,7 +53,9 @@ def _number_or_text(value: str) -> int | float | str:
     return value
 
 
-def _from_file(path: str, class_name: str) -> Any:
+def from_file(address: str, kind: str) -> Any:
+    """What `file.py:name` stands for. `kind` says what that should be, for the error."""
+    path, name = address.rsplit(":", 1)
     specification = importlib.util.spec_from_file_location(f"sgnmt_plugin_{os.path.basename(path)[:-3]}", path)
     if not (os.path.isfile(path) and specification and specification.loader):
         raise SetupError(f"the plug-in file {path} does not exist")
@@ -62,6 +64,6 @@ def _from_file(path: str, class_name: str) -> Any:
         specification.loader.exec_module(module)
     except Exception as error:
         raise SetupError(f"the plug-in file {path} does not load: {type(error).__name__}: {error}") from error
-    if not hasattr(module, class_name):
-        raise SetupError(f"{path} has no class {class_name}")
-    return getattr(module, class_name)
+    if not hasattr(module, name):
+        raise SetupError(f"{path} has no {kind} {name}")
+    return getattr(module, name)

@@ -1,0 +1,1 @@
+"""Metrics of single translations: users' own, and the expected scores by which MBR chooses."""

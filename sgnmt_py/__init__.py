@@ -18,7 +18,11 @@ if TYPE_CHECKING:
     from sgnmt_py.neural.training.run import train as train
     from sgnmt_py.predictors.cmem import Cmem as Cmem
     from sgnmt_py.predictors.constraints import Constraints as Constraints
+    from sgnmt_py.predictors.contract import Job as Job
     from sgnmt_py.predictors.contract import Predictor as Predictor
+    from sgnmt_py.predictors.contract import Proposal as Proposal
+    from sgnmt_py.predictors.contract import Scope as Scope
+    from sgnmt_py.predictors.contract import Scorer as Scorer
     from sgnmt_py.predictors.forced import Forced as Forced
     from sgnmt_py.predictors.forcedlst import ForcedList as ForcedList
     from sgnmt_py.predictors.fst import Fst as Fst
@@ -29,6 +33,8 @@ if TYPE_CHECKING:
     from sgnmt_py.predictors.simple import SimplePredictor as SimplePredictor
     from sgnmt_py.predictors.word_count import WordCount as WordCount
     from sgnmt_py.search.settings import SearchOptions as SearchOptions
+    from sgnmt_py.sentence import Hypothesis as Hypothesis
+    from sgnmt_py.sentence import Result as Result
     from sgnmt_py.sentence import Sentence as Sentence
 
 _MODULES = {
@@ -40,13 +46,19 @@ _MODULES = {
     "Fst": "predictors.fst",
     "Glossary": "constraints.glossary",
     "Hiero": "hiero.decoder",
+    "Hypothesis": "sentence",
     "InputError": "errors",
+    "Job": "predictors.contract",
     "KenLm": "predictors.kenlm",
     "Lattice": "lattices.lattice",
     "NgramRewards": "predictors.ngramc",
     "Nlm": "predictors.nlm",
     "Nmt": "predictors.nmt",
     "Predictor": "predictors.contract",
+    "Proposal": "predictors.contract",
+    "Result": "sentence",
+    "Scope": "predictors.contract",
+    "Scorer": "predictors.contract",
     "SearchOptions": "search.settings",
     "Sentence": "sentence",
     "SetupError": "errors",
@@ -57,8 +69,13 @@ _MODULES = {
     "train": "neural.training.run",
 }
 
+if not TYPE_CHECKING:  # editors go by the imports above, and so still notice a misspelt name
+    __all__ = list(_MODULES)
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    def __dir__() -> list[str]:
+        return __all__
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

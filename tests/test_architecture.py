@@ -24,6 +24,8 @@ def imports_of(path):
 
 
 IMPORTS = {name: imports_of(path) for name, path in MODULES.items() if name}
+# The one exception: for a notebook's sake a lattice has methods such as `prune`, which import their work when called.
+IMPORTS["lattices", "lattice"].remove(("lattices", "methods"))
 
 
 def test_imports_go_down_the_table():

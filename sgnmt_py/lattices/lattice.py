@@ -5,16 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, count
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sgnmt_py.arrays import Floats, Ints, compiled, extremes, int64, offsets_of
 from sgnmt_py.errors import InputError
-from sgnmt_py.files import composed
+from sgnmt_py.files import PathLike, composed
 from sgnmt_py.hashing import distinct, intern, new_table
 from sgnmt_py.lattices.sorting import in_order, trim_and_sort
+
+if TYPE_CHECKING:
+    from sgnmt_py.lattices.methods import Sketch
 
 EPSILON = -1
 EPSILON_WORDS = frozenset({"", "<eps>", "<epsilon>"})
@@ -74,6 +77,43 @@ class Lattice(Automaton):
     """Whether a string scores the sum over its paths, as in the log semiring, and not its best path."""
     features: Floats | None = None
     """A row for each arc, signed like the scores, which are a weighted sum of its columns."""
+
+    def __repr__(self) -> str:
+        return f"<Lattice of {self.num_states:,} states and {self.num_arcs:,} arcs>"
+
+    def _repr_html_(self) -> str:
+        return self.draw()._repr_html_()
+
+    @staticmethod
+    def read(path: PathLike, word_map: PathLike | Mapping[int, str] | None = None) -> "Lattice":
+        """From a file of one lattice, in any format. `word_map` gives its integer ids their words."""
+        from sgnmt_py.lattices import methods
+
+        return methods.read(path, word_map)
+
+    def best_strings(self, count: int = 10) -> list[tuple[str, float]]:
+        """The best distinct strings with their scores, best first. Spaces separate the words."""
+        from sgnmt_py.lattices import methods
+
+        return methods.best_strings(self, count)
+
+    def prune(self, threshold: float) -> "Lattice":
+        """A new lattice of the arcs that lie on a path within `threshold` of the best path's score."""
+        from sgnmt_py.lattices import methods
+
+        return methods.prune(self, threshold)
+
+    def save(self, path: PathLike) -> None:
+        """As OpenFst's binary `.fst`, AT&T text (`.att` or `.txt`) or `.plf`, and gzipped if `.gz` follows."""
+        from sgnmt_py.lattices import methods
+
+        methods.save(self, path)
+
+    def draw(self, arcs: int = 60) -> "Sketch":
+        """A picture of the best paths, with about this many arcs. A notebook shows it, and it has `save`."""
+        from sgnmt_py.lattices import methods
+
+        return methods.draw(self, arcs)
 
     def word(self, label: int) -> str:
         return str(label) if self.words is None else self.words[label]

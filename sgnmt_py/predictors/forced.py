@@ -11,6 +11,7 @@ import numpy as np
 
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.files import LineFile, PathLike, composed
+from sgnmt_py.lattices.departure import check_inside
 from sgnmt_py.lattices.labels import BOUNDARY_WORDS, ID, Labels, WordMap
 from sgnmt_py.lattices.lattice import Automaton
 from sgnmt_py.lattices.running_text import running_text
@@ -75,6 +76,10 @@ class Forced(Predictor):
         tokens = self._read(job.id, item)
         if self.vocabulary.eos in tokens:
             raise InputError(f"reference {job.id} holds the end token; leave it out")
+        if job.lattice:
+            check_inside(
+                job.lattice.tokens, tokens if self._prefix else [*tokens, self.vocabulary.eos], self.vocabulary
+            )
         length = len(tokens) + 1
         if self._prefix:
             job.extra_length += len(tokens)

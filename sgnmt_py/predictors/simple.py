@@ -9,6 +9,7 @@ import numpy as np
 from sgnmt_py.arrays import Floats, Ints
 from sgnmt_py.errors import SetupError
 from sgnmt_py.predictors.contract import FORBIDDEN, Job, Predictor, Proposal, Scorer
+from sgnmt_py.sentence import Sentence
 
 
 class SimplePredictor(Predictor):
@@ -17,9 +18,13 @@ class SimplePredictor(Predictor):
     step_range = (FORBIDDEN, 0.0)
     """Bounds on `score`, on which search relies to skip tokens. The default suits log probabilities."""
 
-    @abstractmethod
     def start(self, source: str) -> Any:
-        """The state of the empty translation."""
+        """The state of the empty translation: by default None."""
+        return None
+
+    def start_sentence(self, sentence: Sentence, line: int) -> Any:
+        """Override this in place of `start` to get the whole `Sentence`, and its line's number, counted from 1."""
+        return self.start(sentence.text)
 
     @abstractmethod
     def advance(self, state: Any, token: str) -> Any: ...
@@ -33,17 +38,19 @@ class SimplePredictor(Predictor):
         return ()
 
     def scorer(self, prepared: Sequence[Job]) -> Scorer:
-        return _Adapter(self, [job.sentence.text for job in prepared])
+        return _Adapter(self, prepared)
 
 
 class _Adapter(Scorer):
-    def __init__(self, predictor: SimplePredictor, sources: list[str]) -> None:
-        self._predictor, self._sources, self.step_range = predictor, sources, predictor.step_range
+    def __init__(self, predictor: SimplePredictor, jobs: Sequence[Job]) -> None:
+        self._predictor = predictor
+        self._jobs = jobs
+        self.step_range = predictor.step_range
         self._states: list[Any] = []
         self._numbers: dict[Any, int] = {}
 
     def start(self) -> Ints:
-        return self._numbered([self._predictor.start(source) for source in self._sources])
+        return self._numbered([self._predictor.start_sentence(job.sentence, job.id) for job in self._jobs])
 
     def advance(self, states: Ints, tokens: Ints) -> Ints:
         return self._numbered([self._predictor.advance(*pair) for pair in self._pairs(states, tokens)])

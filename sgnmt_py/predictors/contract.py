@@ -146,6 +146,10 @@ class Scorer(ABC):
         """`step_range` for each sentence, where it varies. The batch's would tie a search to its neighbours."""
         return self.step_range
 
+    def total_probability(self, states: Ints) -> Floats | float:
+        """The most that `exp(score)` can add up to over all tokens. It spares `epsilon` and `top_p` a long list."""
+        return np.inf
+
     def outlook(self, states: Ints) -> tuple[Floats, Floats] | None:
         """Lower and upper bounds on all that is still to be scored from each state, if `step_range` can be bettered."""
         return None

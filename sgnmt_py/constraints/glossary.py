@@ -1,19 +1,16 @@
 """Glossaries: source terms with their translations, and where a sentence has them."""
 
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, partial
 from typing import NamedTuple
 
-from sgnmt_py.constraints.phrases import Constraint, is_word_character, parse_constraints, tidy
-from sgnmt_py.constraints.term_files import read_terms
-from sgnmt_py.errors import InputError
+from sgnmt_py.constraints.lemmas import is_lower_case_word
+from sgnmt_py.constraints.phrases import Constraint, parse_constraints, tidy
+from sgnmt_py.constraints.term_index import Occurrence, TermIndex
+from sgnmt_py.constraints.termbases.entries import Entries, Entry, Status
+from sgnmt_py.constraints.termbases.languages import Languages
+from sgnmt_py.constraints.termbases.reading import Termbase
 from sgnmt_py.files import PathLike
-
-
-class _Match(NamedTuple):
-    start: int
-    end: int
-    translations: list[str]
 
 
 class Match(NamedTuple):
@@ -30,70 +27,80 @@ class Match(NamedTuple):
 class Glossary:
     """Pairs of a source term and its translation. Several translations of one term are alternatives.
 
-    A source term in lower case matches in any letter case. One with capitals, such as `US`, must match exactly.
+    A source term matches in its inflected forms. Letter case counts only in names and in words such as `US`.
     """
 
     def __init__(self, entries: Mapping[str, str] | Iterable[tuple[str, str]]) -> None:
-        self._targets: dict[str, list[str]] = {}
+        merged = Entries()
         for source, target in entries.items() if isinstance(entries, Mapping) else entries:
-            self._targets.setdefault(tidy(source), []).append(target)
-        self._longest = max(map(len, self._targets), default=0)
+            merged.add(tidy(source), tidy(target), Status.ADMITTED)
+        self._read: Callable[[Languages], tuple[Iterable[Entry], Languages]] = partial(_as_given, merged)
+        self._languages = Languages(None, None)
 
     @classmethod
     def read(cls, path: PathLike) -> "Glossary":
-        """Read a CSV or TSV file."""
-        glossary = cls(read_terms(path))
-        if not glossary._targets:
-            raise InputError(f"{path} has no terms; write a source term, a tab or comma, and its translation in a row")
+        """A termbase in any format. Its terms are taken once the languages are known, or at its first use."""
+        glossary = cls({})
+        glossary._read = Termbase(path).entries
         return glossary
 
     def for_languages(self, src_lang: str | None, trg_lang: str | None) -> "Glossary":
-        """The glossary for a decoder with these languages."""
-        return self
+        """The glossary for a decoder with these languages. InputError if it is for others, or cannot be read."""
+        glossary = self
+        if self._languages != (src_lang, trg_lang):
+            glossary = Glossary({})
+            glossary._read = self._read
+            glossary._languages = Languages(src_lang, trg_lang)
+        glossary.matches("")  # any fault in the file shows now
+        return glossary
+
+    @cached_property
+    def _index(self) -> TermIndex:
+        return TermIndex(*self._read(self._languages))
+
+    @property
+    def target_language(self) -> str | None:
+        """The decoder's, or else the one that the termbase names."""
+        return self._index.target_language
 
     def matches(self, text: str) -> list[Match]:
         """Each occurrence of a term, in the order of the text. Where terms overlap, the longest wins."""
-        found = _without_overlaps(self._matches(text))
-        return [Match(start, end, text[start:end], tuple(targets)) for start, end, targets in found]
+        matches = [self._match(occurrence, text) for occurrence in self._index.find(text)]
+        # A word that is forbidden for one term may be the right one for another.
+        allowed = {target.lower() for match in matches for target in match.targets}
+        return [
+            match._replace(forbidden=tuple(term for term in match.forbidden if term.lower() not in allowed))
+            for match in matches
+        ]
 
     def find(self, text: str) -> list[Constraint]:
-        """The translations of the terms in a source sentence, each once. Where terms overlap, the longest wins."""
-        matches = _without_overlaps(self._matches(tidy(text)))
-        return list(dict.fromkeys(parse_constraints([match.translations for match in matches])))
+        """The translations of the terms in a source sentence, each once."""
+        return list(dict.fromkeys(parse_constraints([match.targets for match in self.matches(text) if match.targets])))
 
     def entries_in(self, text: str) -> list[tuple[str, list[str]]]:
-        """The same terms as the sentence has them, each with the text of its translations."""
-        text = tidy(text)
-        matches = _without_overlaps(self._matches(text))
-        constraints = parse_constraints([match.translations for match in matches])
-        terms = {
-            constraint: text[match.start : match.end] for match, constraint in zip(matches, constraints, strict=True)
-        }
-        return [(term, [phrase.text for phrase in constraint]) for constraint, term in terms.items()]
+        """The terms as the sentence has them, each once, with their translations."""
+        terms = {match.targets: tidy(text[match.start : match.end]) for match in self.matches(text) if match.targets}
+        return [(term, list(targets)) for targets, term in terms.items()]
 
-    def _matches(self, text: str) -> Iterator[_Match]:
-        boundaries = _word_boundaries(text)
-        for index, start in enumerate(boundaries):
-            within_reach = bisect_right(boundaries, start + self._longest)
-            for end in boundaries[index + 1 : within_reach]:
-                term = text[start:end]
-                if translations := self._targets.get(term) or self._targets.get(term.lower()):
-                    yield _Match(start, end, translations)
+    def _match(self, occurrence: Occurrence, text: str) -> Match:
+        start, end, entry, drops_capital = occurrence
+        targets = (tidy(text[start:end]),) if entry.do_not_translate else entry.targets
+        forbidden = entry.forbidden
+        if drops_capital:
+            targets = self._in_running_text(targets)
+            forbidden = self._in_running_text(forbidden)
+        return Match(start, end, entry.source, targets, forbidden, entry.do_not_translate)
+
+    def _in_running_text(self, terms: tuple[str, ...]) -> tuple[str, ...]:
+        """Where the source term has a headword's capital, that of `Speichern` or `Buse` may be one too."""
+        forms = []
+        for term in terms:
+            first_word = term.split()[0]
+            if first_word.istitle() and is_lower_case_word(first_word, self.target_language):
+                forms.append(term[0].lower() + term[1:])
+            forms.append(term)
+        return tuple(dict.fromkeys(forms))
 
 
-def _word_boundaries(text: str) -> list[int]:
-    """Every place that is not between two word characters."""
-    in_word = [False, *map(is_word_character, text), False]
-    return [place for place in range(len(text) + 1) if not (in_word[place] and in_word[place + 1])]
-
-
-def _without_overlaps(matches: Iterable[_Match]) -> list[_Match]:
-    """The longest are taken first, and returned in the order of the text."""
-    covered: set[int] = set()
-    kept = []
-    for match in sorted(matches, key=lambda match: match.end - match.start, reverse=True):
-        places = range(match.start, match.end)
-        if covered.isdisjoint(places):
-            covered.update(places)
-            kept.append(match)
-    return sorted(kept)
+def _as_given(entries: Entries, languages: Languages) -> tuple[Iterable[Entry], Languages]:
+    return entries, languages

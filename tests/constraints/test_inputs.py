@@ -127,7 +127,7 @@ def test_spreadsheet_exports(tmp_path, content):
         ("council\tRat\nboard Vorstand\n", "line 2: expected 2 columns but found 1"),
         ("council,Rat\none, two,eins\n", "line 2: expected 2 columns but found 3"),
         ("1,council,Rat\n", "cannot tell which of 3 columns"),
-        ("en,de,fr\ncouncil,Rat,conseil\n", "cannot tell which of 3 columns"),
+        ("en,de,fr\ncouncil,Rat,conseil\n", "has terms in en, de, fr; choose two"),
         ('council,Rat\n"board,Vorstand\n', "check its quotes"),
         ("a" * 1001 + ",b\n", "limit of 1,000"),
     ],
@@ -136,4 +136,4 @@ def test_spreadsheet_exports(tmp_path, content):
 def test_a_doubtful_glossary_is_refused(tmp_path, content, message):
     (tmp_path / "terms.csv").write_text(content)
     with pytest.raises(InputError, match=message):
-        Glossary.read(tmp_path / "terms.csv")
+        Glossary.read(tmp_path / "terms.csv").for_languages(None, None)

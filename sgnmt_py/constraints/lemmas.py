@@ -1,0 +1,69 @@
+"""The dictionary forms of words, from simplemma. In a language that it lacks, a word has only its own form."""
+
+import re
+from functools import cache, lru_cache
+
+_CACHED_WORDS = 1 << 16
+_ENGLISH_PLURAL = re.compile(r"(s|a|i|men|children|people|feet|teeth|mice)$")
+_INFINITIVE_ENDINGS = {
+    "de": ("en", "ern", "eln"),
+    "nl": ("en", "aan"),
+    "fr": ("er", "ir", "re"),
+    "es": ("ar", "er", "ir", "rse"),
+    "pt": ("ar", "er", "ir", "-se"),
+    "it": ("re", "rsi"),
+}
+
+
+@cache
+def _has_dictionary(language: str | None) -> bool:
+    from simplemma import is_known
+
+    try:
+        is_known("a", language or "")
+    except ValueError:
+        return False
+    return True
+
+
+def _listed_form(word: str, language: str | None) -> str | None:
+    """The lemma in the dictionary's own letter case, if it knows the word."""
+    from simplemma import is_known, lemmatize
+
+    if not (language and _has_dictionary(language) and is_known(word, language)):
+        return None
+    return lemmatize(word, language)
+
+
+@lru_cache(_CACHED_WORDS)
+def lemma(word: str, language: str | None) -> str:
+    """In lower case."""
+    if not (language and word.isalpha() and _has_dictionary(language)):
+        return word.lower()
+    if language == "en":  # Its capitals mark names, such as `Jobs`, and its new words take a plain s.
+        return (_listed_form(word.lower(), language) or word.removesuffix("s")).lower()
+    from simplemma import lemmatize
+
+    return lemmatize(word, language).lower()
+
+
+@lru_cache(_CACHED_WORDS)
+def has_own_capital(word: str, language: str | None) -> bool:
+    """Whether the dictionary lists it with a capital, as it does `May` and German nouns."""
+    return (_listed_form(word, language) or "")[:1].isupper()
+
+
+@lru_cache(_CACHED_WORDS)
+def is_lower_case_word(word: str, language: str | None) -> bool:
+    return (_listed_form(word.lower(), language) or "")[:1].islower()
+
+
+def is_english_verb_form(word: str) -> bool:
+    """Whether it is inflected, and no plural."""
+    return lemma(word, "en") != word.lower() and not _ENGLISH_PLURAL.search(word.lower())
+
+
+def may_be_verb(term: str, language: str | None) -> bool:
+    """Whether it has a word that looks like an infinitive. Without a rule for the language, any in lower case does."""
+    endings = _INFINITIVE_ENDINGS.get(language or "", "")
+    return any(word.islower() and word.endswith(endings) for word in term.split())

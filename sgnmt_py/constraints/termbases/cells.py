@@ -1,0 +1,64 @@
+"""The terms in a cell, without the notes that people write beside them."""
+
+import re
+from typing import NamedTuple
+
+from sgnmt_py.constraints.phrases import tidy
+from sgnmt_py.constraints.termbases.entries import Status, status_of
+
+_PLAIN = re.compile(r"[\w '’-]*")
+_NO_TERM = re.compile(r"n/a|n\.a\.|k\. ?a\.|tb[dc]|t\.b\.d\.|todo|#n/[av]|#nv|#ref!|[-–—?]+", re.IGNORECASE)
+_GRAMMAR = r"(?:[mfn]|nt|pl|sg|adj|adv|v|vb|masc|fem|neut)"
+_NOTES = (
+    r"(?<!\S)(?:\([^()]*\)|\[[^\[\]]*\])(?![^\s,;|/])",  # brackets that stand alone
+    r"(?<=[^\W\d]{3})\(-?(?:e?[ns]?|er|in|innen|[mf]\.)\)(?<!\(\))(?!\w)",  # `Datei(en)`, but not `print()`
+    rf"\s[{{<]{_GRAMMAR}\.?[}}>]",
+    rf"(?:,?\s{_GRAMMAR}\.|,\s(?:{_GRAMMAR}|der|die|das))(?=\s*(?:$|[;|/]))",
+)
+_NOTE = re.compile("|".join(_NOTES))
+_BETWEEN_SYNONYMS = re.compile(r"[|;]|\s/\s")
+_WORD = r"[^\W\d][\w-]{2,}"
+_LISTED_WORDS = re.compile(rf"{_WORD}(?:(?:, |/){_WORD})+")
+_BETWEEN_WORDS = re.compile(r", |/")
+
+
+class Term(NamedTuple):
+    text: str
+    status: Status | None = None  # from a note beside it
+
+
+def terms_in(cell: str, counterpart: str) -> list[Term]:
+    """`counterpart` is the cell of the other language. What both have, as `TCP/IP` has its slash, separates nothing."""
+    cell = tidy(cell)
+    if _NO_TERM.fullmatch(cell) and cell != counterpart:
+        return []
+    if _PLAIN.fullmatch(cell):
+        return [Term(cell)] if cell else []
+    terms = []
+    for synonym in _synonyms(cell):
+        status = next(filter(None, map(status_of, _NOTE.findall(synonym))), None)
+        text = tidy(_NOTE.sub("", synonym)).replace(" ,", ",")
+        words = _BETWEEN_WORDS.split(text) if _is_list_of_words(text, counterpart) else [text]
+        terms += [Term(word, status) for word in words if word]
+    return terms or [Term(cell)]
+
+
+def is_doubtful(term: str, counterpart: str) -> bool:
+    """Whether what is left may still be a list, or hold a note."""
+    return any(mark in term and mark not in counterpart for mark in (", ", "/", "("))
+
+
+def _synonyms(cell: str) -> list[str]:
+    """A separator inside a note separates nothing."""
+    masked = _NOTE.sub(lambda note: "x" * len(note[0]), cell)
+    separators = list(_BETWEEN_SYNONYMS.finditer(masked))
+    starts = [0, *(each.end() for each in separators)]
+    ends = [*(each.start() for each in separators), len(cell)]
+    return [cell[start:end] for start, end in zip(starts, ends, strict=True)]
+
+
+def _is_list_of_words(text: str, counterpart: str) -> bool:
+    """`Sprühdüse, Düse` is one. `Schraube, selbstschneidend` and `TCP/IP` are not."""
+    if not _LISTED_WORDS.fullmatch(text) or _BETWEEN_WORDS.search(counterpart) or text.isupper():
+        return False
+    return len({word[0].isupper() for word in _BETWEEN_WORDS.split(text)}) == 1

@@ -1,0 +1,95 @@
+"""What a termbase says: concepts with terms in several languages, and the entries that two of those give."""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+
+class Status(IntEnum):
+    """Where rows disagree about a pair of terms, the later of these holds."""
+
+    ADMITTED = 0
+    PREFERRED = 1
+    FORBIDDEN = 2
+    DO_NOT_TRANSLATE = 3
+
+
+class Cell(NamedTuple):
+    """A term as the file has it, perhaps with synonyms and notes."""
+
+    language: str
+    text: str
+    status: Status = Status.ADMITTED
+    is_target_only: bool = False  # as in a column of forbidden translations
+
+
+class Concept(NamedTuple):
+    place: str  # such as `line 3`
+    cells: list[Cell]
+
+
+class Entry(NamedTuple):
+    source: str
+    targets: tuple[str, ...]  # the preferred ones first
+    forbidden: tuple[str, ...]
+    do_not_translate: bool
+
+
+class Entries:
+    """Gathers all that is said about each source term."""
+
+    def __init__(self) -> None:
+        self._statuses: dict[str, dict[str, Status]] = {}
+
+    def add(self, source: str, target: str, status: Status) -> None:
+        if source and target:
+            statuses = self._statuses.setdefault(source, {})
+            statuses[target] = max(status, statuses.get(target, status))
+
+    def __len__(self) -> int:
+        return len(self._statuses)
+
+    def __iter__(self) -> Iterator[Entry]:
+        for source, statuses in self._statuses.items():
+            terms: tuple[list[str], ...] = ([], [], [], [])
+            for target, status in statuses.items():
+                terms[status].append(target)
+            admitted, preferred, forbidden, kept = terms
+            yield Entry(source, (*preferred, *admitted), tuple(forbidden), bool(kept))
+
+
+_DO_NOT_TRANSLATE = (
+    r"dnt|(do not|don t|never|not to be|no) translat(e|ed|ion)( this( term)?)?|(non|not|un) ?translatable"
+    r"|(keep|leave)( it)? (as is|untranslated|in \w+|english|source|original)|nicht übersetzen|ne pas traduire"
+)
+_FORBIDDEN = (
+    r"forbidden|prohibited|banned|blocked|blacklisted|deprecated|superseded|obsolete|outdated|rejected|avoid|non ?term"
+    r"|not (recommended|allowed|approved)|(do not|don t|never) use|verboten|gesperrt|veraltet|abgelehnt"
+    r"|nicht (verwenden|erlaubt|zulässig)|interdit|obsolète|déconseillé|à éviter|prohibido|obsoleto"
+)
+_PREFERRED = r"preferred|recommended|standardi[sz]ed|bevorzugt|vorzugsbenennung|privilégié|recommandé|preferido"
+_ADMITTED = (
+    r"admitted|allowed|accepted|approved|permitted|valid|validated|active|final|ok|new|proposed|legal|regulated"
+    r"|erlaubt|zulässig|zugelassen|freigegeben|admis|admitido"
+)
+_WORDS = {
+    Status.DO_NOT_TRANSLATE: _DO_NOT_TRANSLATE,
+    Status.FORBIDDEN: _FORBIDDEN,
+    Status.PREFERRED: _PREFERRED,
+    Status.ADMITTED: _ADMITTED,
+}
+# TBX writes `deprecatedTerm-admn-sts` and `notRecommended`.
+_STATUSES = {status: re.compile(rf"({words})( terms?)?( admn sts)?") for status, words in _WORDS.items()}
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_LONGEST_STATUS = 100
+
+
+@lru_cache(1 << 10)
+def status_of(text: str) -> Status | None:
+    """The status that a text states and does no more than state, or lists among others as memoQ does."""
+    if len(text) > _LONGEST_STATUS:
+        return None
+    parts = [" ".join(re.findall(r"[^\W_]+", _CAMEL_HUMP.sub(" ", part).lower())) for part in re.split("[;,]", text)]
+    return next((status for status, words in _STATUSES.items() if any(map(words.fullmatch, parts))), None)

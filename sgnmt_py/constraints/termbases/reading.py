@@ -1,0 +1,137 @@
+"""From a termbase's file to its entries for two languages."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+
+from sgnmt_py.constraints.termbases.cells import Term, is_doubtful, terms_in
+from sgnmt_py.constraints.termbases.entries import Cell, Concept, Entries, Status, status_of
+from sgnmt_py.constraints.termbases.languages import SOURCE, TARGET, Choice, Languages, choose, primary
+from sgnmt_py.constraints.termbases.rows import decode, sheet_of_text, sheets_of_workbook
+from sgnmt_py.constraints.termbases.tables import Table
+from sgnmt_py.constraints.termbases.tbx import concepts_of_tbx
+from sgnmt_py.errors import InputError
+from sgnmt_py.files import PathLike, open_bytes
+
+MAX_TERM_CHARACTERS = 1000
+MAX_BYTES = 1 << 29
+_EXAMPLES = 3
+_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_XML_START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\s]*<(\?xml|!DOCTYPE|!--|martif|tbx)", re.IGNORECASE)
+_WORD_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}[^\x00-\x7f]\w{0,20}")
+
+
+class Termbase:
+    """A file's bytes. What they mean depends on the languages, down to their encoding."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._name = os.fspath(path)
+        with open_bytes(path) as stream:
+            self._content = stream.read(MAX_BYTES + 1)
+        if len(self._content) > MAX_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_BYTES:,} bytes; export only the languages in use")
+
+    def entries(self, wanted: Languages) -> tuple[Entries, Languages]:
+        """Also gives the languages, with those that were not known as the file names them."""
+        reading = _Reading(self._name)
+        concepts = list(reading.concepts(self._content, wanted))
+        tags = list(dict.fromkeys(cell.language for concept in concepts for cell in concept.cells))
+        if tags:
+            choice = choose(tags, wanted, self._name)
+            reading.add(concepts, choice)
+        if not reading.entries:
+            raise InputError(
+                f"{self._name} has no terms; write a source term, a tab or comma, and its translation in a row"
+            )
+        for tag in tags:
+            if primary(tag) == primary(choice.target) and tag not in (choice.target, *choice.sources):
+                reading.warn(f"the terms in {choice.target} are used, and not those of other regions", tag)
+        reading.log_warnings()
+        return reading.entries, Languages(
+            _known(wanted.source, choice.sources[0]), _known(wanted.target, choice.target)
+        )
+
+
+def _known(language: str | None, tag: str) -> str | None:
+    if language is None and tag in (SOURCE, TARGET):
+        return None
+    return primary(language or tag)
+
+
+class _Reading:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._warnings: dict[str, list[str]] = {}
+        self.entries = Entries()
+
+    def warn(self, problem: str, example: str) -> None:
+        self._warnings.setdefault(problem, []).append(example)
+
+    def log_warnings(self) -> None:
+        for problem, examples in self._warnings.items():
+            rest = f"; and {len(examples) - _EXAMPLES:,} more" if len(examples) > _EXAMPLES else ""
+            shown = "; ".join(examples[:_EXAMPLES])
+            logging.getLogger(__name__).warning(f"warning: {self._name}: {problem}: {shown}{rest}")
+
+    def concepts(self, content: bytes, languages: Languages) -> Iterator[Concept]:
+        if content.startswith(_WORKBOOK_MAGIC):
+            return self._concepts_of_workbook(content)
+        if _XML_START.match(content[:200].replace(b"\0", b"")):
+            return concepts_of_tbx(content, self._name)
+        text, encoding = decode(content, languages, self._name)
+        if not encoding.startswith("utf") and (word := _WORD_BEYOND_ASCII.search(text)):
+            self.warn(f"it is not Unicode, so check that {encoding} spells its words rightly", repr(word[0]))
+        return Table(sheet_of_text(text, self._name), self._name).concepts(self.warn)
+
+    def _concepts_of_workbook(self, content: bytes) -> Iterator[Concept]:
+        """From each sheet that has headings, or else from the first."""
+        sheets = sheets_of_workbook(content, self._name)
+        tables = {sheet.name: Table(sheet, self._name) for sheet in sheets if sheet.rows}
+        chosen = [title for title, table in tables.items() if table.has_headings] or list(tables)[:1]
+        for title, table in tables.items():
+            if title in chosen:
+                yield from table.concepts(self.warn)
+            else:
+                self.warn("sheets with no languages as headings are passed over", repr(title))
+
+    def add(self, concepts: list[Concept], choice: Choice) -> None:
+        for place, cells in concepts:
+            sources = [cell for cell in cells if cell.language in choice.sources and cell.text]
+            sources = [cell for cell in sources if not cell.is_target_only]
+            targets = [cell for cell in cells if cell.language == choice.target]
+            for source in sources:
+                for target in targets or [Cell(choice.target, "")]:
+                    self._add_pair(source, target, place)
+            for target in () if sources else targets:
+                if target.text and target.status is Status.FORBIDDEN:
+                    self.warn("forbidden terms with no source term are passed over", f"{place}, {target.text!r}")
+
+    def _add_pair(self, source: Cell, target: Cell, place: str) -> None:
+        if max(len(source.text), len(target.text)) > MAX_TERM_CHARACTERS:
+            raise InputError(f"{self._name}, {place}: a term is over the limit of {MAX_TERM_CHARACTERS:,} characters")
+        source_terms = self._terms(source.text, target.text, place)
+        is_kept = Status.DO_NOT_TRANSLATE in (source.status, target.status) or _says_to_keep(target.text, source.text)
+        target_terms = [] if is_kept else self._terms(target.text, source.text, place)
+        # `On / Off` and `Ein / Aus` are two pairs.
+        are_parallel = " / " in source.text and " / " in target.text and len(source_terms) == len(target_terms)
+        for index, term in enumerate(source_terms):
+            if is_kept or term.status is Status.DO_NOT_TRANSLATE:
+                self.entries.add(term.text, term.text, Status.DO_NOT_TRANSLATE)
+            for translation in [target_terms[index]] if are_parallel else target_terms:
+                self.entries.add(term.text, translation.text, max(target.status, translation.status or target.status))
+
+    def _terms(self, cell: str, counterpart: str, place: str) -> list[Term]:
+        terms = terms_in(cell, counterpart)
+        texts = [term.text for term in terms]
+        if texts != [cell] and " ".join(texts).split() != cell.split() and cell:
+            read = " or ".join(map(repr, texts)) or "no term"
+            self.warn("cells are read as having notes or synonyms", f"{place}, {cell!r} as {read}")
+        elif is_doubtful(cell, counterpart):
+            self.warn("these are each taken as one term; put | between synonyms", f"{place}, {cell!r}")
+        return terms
+
+
+def _says_to_keep(target: str, source: str) -> bool:
+    """Whether `DNT` or the like stands in place of a translation."""
+    return status_of(target) is Status.DO_NOT_TRANSLATE and status_of(source) is not Status.DO_NOT_TRANSLATE

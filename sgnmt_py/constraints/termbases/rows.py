@@ -1,0 +1,98 @@
+"""The rows of a text file in any usual encoding and with any usual separator, or of a workbook's sheets."""
+
+import csv
+import io
+import re
+from typing import NamedTuple
+
+from sgnmt_py.constraints.termbases.languages import Languages, primary
+from sgnmt_py.errors import InputError
+
+_SAMPLE_LINES = 100
+_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_WESTERN = ["cp1252", "mac_roman"]
+_CODE_PAGES = {
+    "cp1250": "bs cs hr hu pl ro sk sl sq",
+    "cp1251": "be bg mk ru sr uk",
+    "cp1253": "el",
+    "cp1254": "az tr",
+    "cp1255": "he",
+    "cp1256": "ar fa ur",
+    "cp1257": "et lt lv",
+    "cp874": "th",
+    "cp932": "ja",
+    "cp949": "ko",
+    "gb18030": "zh",
+    "cp950": "zh",
+}
+_COMMENT = re.compile(r"#(\s|$)[^\t]*$")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+class Sheet(NamedTuple):
+    rows: list[Row]  # that are not empty
+    name: str = ""  # in its workbook
+    separator: str = ""  # in a text file
+
+
+def decode(content: bytes, languages: Languages, name: str) -> tuple[str, str]:
+    """The text and its encoding. A short file fits dozens of code pages, so only those of the languages are tried."""
+    from charset_normalizer import from_bytes
+
+    wanted = {primary(language) for language in languages if language}
+    code_pages = [page for page, users in _CODE_PAGES.items() if wanted.intersection(users.split())]
+    best = from_bytes(content, cp_isolation=_UNICODE + (code_pages or _WESTERN), preemptive_behaviour=False).best()
+    if best is None:
+        raise InputError(f"{name} is not text in an encoding that fits its languages; save it as UTF-8")
+    return str(best), best.encoding
+
+
+def sheet_of_text(text: str, name: str) -> Sheet:
+    lines = ["\n" if _COMMENT.match(line) else line for line in io.StringIO(text.replace("\ufeff", ""), newline=None)]
+    reader = None
+    try:
+        separator = _separator(lines)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        place = f", line {reader.line_num}" if reader else ""
+        raise InputError(f"{name}{place}: {error}; check its quotes, or export it again as CSV") from None
+    return Sheet([row for row in rows if any(row.cells)], separator=separator)
+
+
+def sheets_of_workbook(content: bytes, name: str) -> list[Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        tables = {
+            title: workbook.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in workbook.sheet_names
+        }
+    except CalamineError as error:
+        raise InputError(f"{name} cannot be read as a workbook ({error}); save it again as xlsx or CSV") from None
+    sheets = []
+    for title, table in tables.items():
+        rows = [Row(line, list(map(_as_text, values))) for line, values in enumerate(table, 1)]
+        sheets.append(Sheet([row for row in rows if any(row.cells)], title))
+    return sheets
+
+
+def has_several(cells: list[str]) -> bool:
+    return sum(bool(cell.strip()) for cell in cells) > 1
+
+
+def _as_text(value: object) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
+
+
+def _separator(lines: list[str]) -> str:
+    """The one that splits the most of the first lines."""
+    sample = [line for line in lines if line.strip()][:_SAMPLE_LINES]
+    return max("\t;,|", key=lambda separator: sum(len(cells) > 1 for cells in csv.reader(sample, delimiter=separator)))

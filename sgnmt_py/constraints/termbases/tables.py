@@ -1,0 +1,160 @@
+"""The concepts in a table: one for each row, or as in IATE's export one for each group of rows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import dropwhile
+from typing import NamedTuple
+
+from sgnmt_py.constraints.termbases.columns import Column, Kind, columns_headed
+from sgnmt_py.constraints.termbases.entries import Cell, Concept, Status, status_of
+from sgnmt_py.constraints.termbases.languages import SOURCE, TARGET, primary, tag_of
+from sgnmt_py.constraints.termbases.rows import Row, Sheet, has_several
+from sgnmt_py.errors import InputError
+
+Warn = Callable[[str, str], None]
+"""Takes what is wrong, and one example of it."""
+
+_HEADER_ROWS = 10
+_OMEGAT_ENDINGS = (".txt", ".tab", ".utf8")
+_PAIR = (Column(0, Kind.TERMS, SOURCE), Column(1, Kind.TERMS, TARGET))
+_TICKS = frozenset(["x", "y", "yes", "true", "1", "ja", "wahr", "oui", "✓", "✔"])
+_NO_TICKS = frozenset(["", "n", "no", "false", "0", "nein", "falsch", "non", "-"])
+
+
+class _Layout(NamedTuple):
+    columns: list[Column]
+    rows: list[Row]  # below the headings
+    width: int
+
+
+class Table:
+    def __init__(self, sheet: Sheet, name: str) -> None:
+        self._sheet = sheet
+        self._name = name
+        self._rows = list(dropwhile(lambda row: not has_several(row.cells), sheet.rows))  # without the title
+        self._headed = self._as_from_deepl() or self._by_headings()
+
+    @property
+    def has_headings(self) -> bool:
+        return self._headed is not None
+
+    def concepts(self, warn: Warn) -> Iterator[Concept]:
+        if not self._rows:
+            return
+        layout = self._headed or self._without_headings()
+        reader = _RowReader(layout.columns, status_of(self._sheet.name) or Status.ADMITTED, warn)
+        groups: dict[str, Concept] = {}
+        for row in layout.rows:
+            place = self._place(row)
+            if len(row.cells) == 1 or any(row.cells[layout.width :]):
+                raise InputError(
+                    f"{self._name}, {place}: expected {layout.width} columns but found {len(row.cells)}; "
+                    "separate them as in the other rows, and quote a term that holds the separator"
+                )
+            if reader.group_column is None:
+                yield Concept(place, reader.cells(row, place))
+            else:
+                group = groups.setdefault(row.cell(reader.group_column), Concept(place, []))
+                group.cells.extend(reader.cells(row, place))
+        yield from groups.values()
+
+    def _place(self, row: Row) -> str:
+        return f"sheet {self._sheet.name!r}, row {row.line}" if self._sheet.name else f"line {row.line}"
+
+    def _as_from_deepl(self) -> _Layout | None:
+        """No headings: each row has two terms and then their languages."""
+        top = self._rows[:2]
+        if not (top and all(tag_of(row.cell(2)) and tag_of(row.cell(3)) for row in top)):
+            return None
+        return _Layout([*_PAIR, Column(2, Kind.LANGUAGE, SOURCE), Column(3, Kind.LANGUAGE, TARGET)], self._rows, 4)
+
+    def _by_headings(self) -> _Layout | None:
+        for index, row in enumerate(self._rows[:_HEADER_ROWS]):
+            below = self._rows[index + 1 :]
+            columns = _without_stray_roles(columns_headed(row, below[0] if below else row))
+            languages = {column.language for column in columns if column.kind is Kind.TERMS}
+            may_be_terms = index > 0 and "en" not in languages and max(map(len, row.cells)) <= 3  # as are `it;es`
+            if (len(languages) > 1 and not may_be_terms) or _group_column(columns) is not None:
+                return _Layout(columns, below, max(len(self._rows[0].cells), len(row.cells)))
+        return None
+
+    def _without_headings(self) -> _Layout:
+        rows = self._rows
+        width = len(rows[0].cells)
+        is_omegat = self._sheet.separator == "\t" and self._name.lower().endswith(_OMEGAT_ENDINGS)
+        if is_omegat and any(map(str.isalpha, rows[0].cell(0))):
+            return _Layout([*_PAIR, Column(2, Kind.NOTE)], rows, 3)
+        filled = sorted({number for row in rows for number, cell in enumerate(row.cells[:width]) if cell})
+        if len(filled) > 2:
+            raise InputError(
+                f"{self._name}, {self._place(rows[0])}: cannot tell which of {len(filled)} columns hold the terms; "
+                "head two of them with their languages, or 'source' and 'target'"
+            )
+        return _Layout([Column(filled[0], Kind.TERMS, SOURCE), Column(filled[1], Kind.TERMS, TARGET)], rows, width)
+
+
+def _without_stray_roles(columns: list[Column]) -> list[Column]:
+    """Beside two languages, `Source` says where a term was found. Of `Source` and `Term`, the first is the source."""
+    first_of = {each.language: each for each in reversed(columns) if each.kind is Kind.TERMS}
+    if SOURCE in first_of and TARGET in first_of:
+        return [each for each in columns if each.kind is not Kind.TERMS or each in (first_of[SOURCE], first_of[TARGET])]
+    if len(first_of.keys() - {SOURCE, TARGET}) > 1:
+        return [each for each in columns if each.kind is not Kind.TERMS or each.language not in (SOURCE, TARGET)]
+    return columns
+
+
+def _group_column(columns: list[Column]) -> int | None:
+    """In a table with a row for each term, the column that numbers the concepts."""
+    kinds = Counter(column.kind for column in columns)
+    if kinds[Kind.TERMS] != 1 or not kinds[Kind.LANGUAGE]:
+        return None
+    return next((column.number for column in columns if column.kind is Kind.CONCEPT), None)
+
+
+class _RowReader:
+    def __init__(self, columns: list[Column], usual_status: Status, warn: Warn) -> None:
+        self._usual_status = usual_status
+        self._warn = warn
+        self.group_column = _group_column(columns)
+        terms = [column for column in columns if column.kind is Kind.TERMS]
+        others = [column for column in columns if column.kind not in (Kind.TERMS, Kind.CONCEPT)]
+        self._details = {term: [other for other in others if _describes(other, term, columns)] for term in terms}
+
+    def cells(self, row: Row, place: str) -> list[Cell]:
+        cells = []
+        for term, details in self._details.items():
+            language = term.language
+            status = self._usual_status
+            listed = []
+            for column in details:
+                text = row.cell(column.number)
+                if column.kind is Kind.LANGUAGE:
+                    language = tag_of(text) or text.lower() or language
+                elif column.kind is not Kind.MARKS:
+                    status = max(status, self._status(column, text, place))
+                elif text.lower() in _TICKS:
+                    status = max(status, column.status)
+                elif text.lower() not in _NO_TICKS:
+                    listed.append((text, column.status))
+            cells.append(Cell(language, row.cell(term.number), status))
+            cells += [Cell(language, text, status, is_target_only=True) for text, status in listed]
+        return cells
+
+    def _status(self, column: Column, text: str, place: str) -> Status:
+        status = status_of(text)
+        if status is None and text and column.kind is Kind.STATUS:
+            self._warn("terms of a status that is not known are allowed", f"{place}, {text!r}")
+        return status or Status.ADMITTED
+
+
+def _describes(column: Column, term: Column, columns: list[Column]) -> bool:
+    """A column is about the language that it names. Where each language has its own, it is about that to its left."""
+    terms = [each for each in columns if each.kind is Kind.TERMS]
+    if column.language:
+        by_role = {SOURCE: terms[0].language, TARGET: terms[-1].language}
+        named = {each.language for each in terms}
+        language = column.language if column.language in named else by_role.get(column.language, column.language)
+        return primary(language) == primary(term.language)
+    to_the_left = [each for each in terms if each.number < column.number]
+    between_terms = {each.kind for each in columns if terms[0].number < each.number < terms[-1].number}
+    return term == to_the_left[-1] if to_the_left and column.kind in between_terms else True

@@ -102,10 +102,10 @@ class TermIndex:
     def _fits_case(self, entry: Entry, written: list[str]) -> bool:
         """A capital counts in `US`, in `iPhone` and in a name, but not in a headword."""
         listed = _spellings(entry.source)
-        for word in listed:
-            if word[1:] != word[1:].lower():
-                if not any(each.startswith((word, word.upper())) for each in [*written, "".join(written)]):
-                    return False
+        with_inner_capitals = [word for word in listed if word[1:] != word[1:].lower()]
+        for word in with_inner_capitals:
+            if not any(each.startswith((word, word.upper())) for each in [*written, "".join(written)]):
+                return False
         if not (listed[0].istitle() and written[0].islower()):
             return True
         is_name = entry.do_not_translate or entry.source in entry.targets

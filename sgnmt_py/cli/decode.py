@@ -31,21 +31,21 @@ def run(argv: list[str]) -> int:
 
 
 def _decode(options: Options, destination: "Destination") -> None:
-    from sgnmt_py.cli.assembly import build_decoder
+    from sgnmt_py.cli.decoders import decoder_and_source
     from sgnmt_py.cli.report import Report
-    from sgnmt_py.cli.source import open_source
+    from sgnmt_py.cli.source import format_of
     from sgnmt_py.outputs.lines import Style
     from sgnmt_py.outputs.per_sentence import OutputSettings
     from sgnmt_py.runtime.cluster import Cluster
 
     neural = options.is_neural
     report = Report(quiet=options.is_quiet, shows_output=destination.is_terminal)
-    source = open_source(options)
     distributed = options.workers is not None or options.ray_address
     if distributed:
         _check_for_workers(options)
     # With workers, this process only reads, checks and writes, so it needs no GPU.
-    decoder = build_decoder(Options(options.given | {"device": "cpu"}) if distributed and neural else options, source)
+    own_options = Options(options.given | {"device": "cpu"}) if distributed and neural else options
+    decoder, source = decoder_and_source(own_options)
     style = Style(list(decoder.weights), options.postprocessing, decoder.vocabulary)
     word_map = options.word_map if destination.has_folders else None
     settings = OutputSettings(
@@ -59,7 +59,7 @@ def _decode(options: Options, destination: "Destination") -> None:
         cluster = None
         if distributed:
             use_gpus = neural and options.device != "cpu" and options.precision != "int8"
-            build = partial(_start_worker, options.given)
+            build = partial(_start_worker, options.given | {"input_format": format_of(source)})
             cluster = stack.enter_context(
                 Cluster(build, options.workers, options.ray_address, options.threads, use_gpus)
             )

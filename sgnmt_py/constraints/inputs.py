@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -18,20 +19,30 @@ _PHRASE_FIELDS = ("constraints", "avoid")
 
 
 class SourceFile(LineFile):
-    """Source sentences with their constraints: JSON Lines if the name says so, else fairseq's lines."""
+    """Source sentences with their constraints: JSON Lines if the name or the first line says so, else fairseq's."""
 
-    @property
+    @cached_property
     def is_json(self) -> bool:
-        return os.fspath(self.path).lower().removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json"))
+        if os.fspath(self.path).lower().removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json")):
+            return True
+        return not self.is_stream and is_record(next(filter(str.strip, self.lines()), ""))
+
+    def lines(self) -> Iterator[str]:
+        return read_lines(self.path)
 
     def __iter__(self) -> Iterator[Sentence]:
         parse = sentence_from_json if self.is_json else sentence_from_tabs
-        for number, line in enumerate(read_lines(self.path), 1):
+        for number, line in enumerate(self.lines(), 1):
             try:
                 sentence = parse(line)
             except InputError as error:
                 raise InputError(f"{self}, line {number}: {error}") from None
             yield sentence
+
+
+def is_record(line: str) -> bool:
+    """Whether the line is meant as JSON Lines, even if it is not valid."""
+    return bool(re.match(r'\s*\{(?=\s*").*"text"\s*:', line))
 
 
 def split_phrases(line: str) -> list[str]:
@@ -50,12 +61,20 @@ def sentence_from_json(line: str) -> Sentence:
     """Read a JSON Lines record. A blank line is an empty sentence."""
     if not line.strip():
         return Sentence("")
+    return sentence_from_record(parse_json(line, "write one record on each line"))
+
+
+def parse_json(text: str, remedy: str) -> Any:
     try:
-        record = json.loads(line)
+        value = json.loads(text)
         # JSON can escape half of a surrogate pair, which is no text.
-        json.dumps(record, ensure_ascii=False).encode()
+        json.dumps(value, ensure_ascii=False).encode()
     except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid JSON ({getattr(error, 'msg', error)}); write one record on each line") from None
+        raise InputError(f"not valid JSON ({getattr(error, 'msg', error)}); {remedy}") from None
+    return value
+
+
+def sentence_from_record(record: Any) -> Sentence:
     if not isinstance(record, dict) or not isinstance(record.get("text"), str):
         raise InputError('a record needs the source as a string, as in {"text": "The council meets."}')
     for key in record:

@@ -4,7 +4,8 @@ from sgnmt_py.cli.declared.option import Option, boolean, comma_list
 from sgnmt_py.cli.values import line_range
 
 INPUT = [
-    Option("src_test", "raw text, a sentence or paragraph a line, or a .jsonl file (default: standard input)"),
+    Option("src_test", "raw text, a sentence or paragraph a line, or JSON Lines (default: standard input)"),
+    Option("input_format", "what the source is (default: as its name or first line shows)", choices="text jsonl"),
     Option("range", "the lines to decode, as a:b, counted from 1 with both ends included", line_range),
     Option("input_method", "dummy decodes --range with no source", choices="file stdin dummy"),
     Option("preprocessing", "id: the source and references are token ids", default="word", choices="word id"),

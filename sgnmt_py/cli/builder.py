@@ -183,9 +183,8 @@ class PredictorBuilder:
         from sgnmt_py.predictors.ngramc import NgramRewards
 
         paths, order = self._next("ngramc_path"), self._next("ngramc_order") or None
-        if paths:
-            return NgramRewards(paths, order=order, **self._labels)
-        return NgramRewards(**self._lattices("ngramc, without --ngramc_path,"), order=order, **self._labels)
+        source = {"paths": paths} if paths else self._lattices("ngramc, without --ngramc_path,")
+        return NgramRewards(**source, order=order, clip=self._next("ngramc_clip"), **self._labels)
 
     def _wc(self) -> Predictor:
         from sgnmt_py.predictors.word_count import WordCount

@@ -27,6 +27,8 @@ class NgramPosteriors(NamedTuple):
     ngrams: Ints
     posteriors: Floats
     words: tuple[str, ...]
+    counts: Floats
+    """How often a string is expected to hold each n-gram."""
 
 
 def check_orders(min_order: int, max_order: int) -> None:
@@ -56,7 +58,8 @@ def ngram_posteriors(lattice: Lattice, max_order: int = 4, scale: float = 1.0) -
         np.exp(forward(chain, True)),
     )
     ngrams, repeats = np.full((1, max_order), NO_WORD), np.ones(1, bool)
-    rows, values, most = [], [], MAX_OCCURRENCES * 4 // max(max_order, 4)
+    rows, values, expected = [], [], []
+    most = MAX_OCCURRENCES * 4 // max(max_order, 4)
     occurrences = 0
     pass_arcs = 0
     for order in range(1, max_order + 1):
@@ -90,7 +93,8 @@ def ngram_posteriors(lattice: Lattice, max_order: int = 4, scale: float = 1.0) -
         repeats = counts - posteriors > _ROUNDING
         rows.append(ngrams)
         values.append(np.minimum(posteriors, 1))
-    return NgramPosteriors(np.concatenate(rows), np.concatenate(values), words)
+        expected.append(counts)
+    return NgramPosteriors(np.concatenate(rows), np.concatenate(values), words, np.concatenate(expected))
 
 
 @compiled

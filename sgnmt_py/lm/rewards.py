@@ -1,6 +1,7 @@
 """N-gram rewards, from SGNMT's `ngramc` files or from a lattice's posteriors."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -10,15 +11,36 @@ from sgnmt_py.files import PathLike, read_lines
 from sgnmt_py.lattices.labels import FIELD
 from sgnmt_py.lattices.lattice import Lattice
 from sgnmt_py.lattices.posteriors import MAX_ORDER, NO_WORD, ngram_posteriors
-from sgnmt_py.lm.ngrams import NgramList, Ngrams
-from sgnmt_py.lm.words import RESERVED, UNKNOWN, Rename
+from sgnmt_py.lm.model import Contexts, WordModel
+from sgnmt_py.lm.reward_trie import RewardContexts, reward_trie
+from sgnmt_py.lm.words import START, UNKNOWN, Rename, WordList
 
 DEFAULT_ORDER = 4
 MAX_REWARD = 1e9
 
 
-def read_rewards(path: PathLike, order: int | None = None, rename: Rename = list) -> Ngrams:
-    """Lines of `word word : value`, with words or ids. `order` keeps only the n-grams of that length."""
+class Rewards(WordModel):
+    """The n-grams' `words` are indices into `names`, laid end to end. `order` keeps only those of that length."""
+
+    probabilities = False
+
+    def __init__(
+        self, names: Sequence[str], words: Ints, lengths: Ints, values: Floats, budgets: Floats, order: int | None
+    ) -> None:
+        self.words = WordList(names)
+        ids = self.words.ids(names)[words]
+        has_unknown = np.logical_or.reduceat(ids == UNKNOWN, offsets_of(lengths)[:-1])  # it stands for all other words
+        counts = ~has_unknown & (lengths == (order or lengths))
+        self.nodes = reward_trie(ids, lengths, np.where(counts, values, 0.0), budgets)
+        self.highest = float(self.nodes["most"].max(initial=0, where=self.nodes["label"] != START))
+
+    @classmethod
+    def batch(cls, models: Sequence[Self]) -> Contexts:
+        return RewardContexts([model.nodes for model in models], START)
+
+
+def read_rewards(path: PathLike, order: int | None = None, rename: Rename = list, clip: bool = True) -> Rewards:
+    """Lines of `word word : value`, with words or ids. With `clip`, each n-gram earns its value once."""
     ids: dict[str, int] = {}
     words, lengths, values = [], [], []
     for number, line in enumerate(read_lines(path), 1):
@@ -39,20 +61,18 @@ def read_rewards(path: PathLike, order: int | None = None, rename: Rename = list
             )
         words += [ids.setdefault(word, len(ids)) for word in ngram]
         lengths.append(len(ngram))
-    return _rewards(rename(list(ids)), np.array(words, np.int64), np.array(lengths, np.int64), np.array(values), order)
+    budgets = np.array(values) if clip else np.full(len(values), np.inf)
+    names = rename(list(ids))
+    return Rewards(names, np.array(words, np.int64), np.array(lengths, np.int64), np.array(values), budgets, order)
 
 
-def lattice_rewards(lattice: Lattice, order: int | None = None, scale: float = 1.0) -> Ngrams:
-    """Each n-gram is worth its posterior. The lattice has no `<s>` or `</s>` arcs."""
-    ngrams, posteriors, names = ngram_posteriors(lattice, order or DEFAULT_ORDER, scale)
-    present = ngrams != NO_WORD
-    if lattice.words is not None:
-        names = (*names, "<eps>")  # or words that are all numbers would pass for ids
-    return _rewards(names, ngrams[present], present.sum(axis=1), posteriors, order)
+def lattice_rewards(lattice: Lattice, order: int | None = None, scale: float = 1.0, clip: bool = True) -> Rewards:
+    """Each n-gram is worth its posterior, and with `clip` earns at most its expected count in all.
 
-
-def _rewards(names: Sequence[str], words: Ints, lengths: Ints, values: Floats, order: int | None) -> Ngrams:
-    """An n-gram with `<unk>` earns nothing, because that id stands for every word that is not listed."""
-    unknown = np.array([name == RESERVED[UNKNOWN] for name in names], bool)[words]
-    counts = ~np.logical_or.reduceat(unknown, offsets_of(lengths)[:-1]) & (lengths == (order or lengths))
-    return Ngrams.of(names, NgramList(words, lengths, np.where(counts, values, 0.0)))
+    The lattice has no `<s>` or `</s>` arcs.
+    """
+    found = ngram_posteriors(lattice, order or DEFAULT_ORDER, scale)
+    present = found.ngrams != NO_WORD
+    names = found.words if lattice.words is None else (*found.words, "<eps>")  # or numbers would pass for ids
+    budgets = found.counts if clip else np.full(len(found.counts), np.inf)
+    return Rewards(names, found.ngrams[present], present.sum(axis=1), found.posteriors, budgets, order)

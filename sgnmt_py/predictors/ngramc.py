@@ -18,11 +18,14 @@ from sgnmt_py.predictors.word_bridge.predictor import WordModelPredictor
 
 
 class NgramRewards(WordModelPredictor):
-    """Adds the value of each listed n-gram every time that it occurs between `<s>` and `</s>`.
+    """Adds the value of each listed n-gram that occurs between `<s>` and `</s>`.
 
     The values come from `paths`, a file of `word word : value` lines or a pattern with `%d`. Or they are the posteriors
     of the 1- to 4-grams of `lattices`, given as `Fst` takes them, whose costs are multiplied by `scale`. `order` keeps
     only the n-grams of that length.
+
+    With `clip`, an n-gram earns no more in all than its expected count in the lattice, or than its value in a file.
+    Without, it earns its value every time, as in SGNMT, and a loop can have the best score.
     """
 
     name = "ngramc"
@@ -37,6 +40,7 @@ class NgramRewards(WordModelPredictor):
         word_map: WordMap | None = None,
         indexing_scheme: str | None = None,
         feature_weights: Sequence[float] | None = None,
+        clip: bool = True,
     ) -> None:
         if paths is not None and (lattices is not None or scale != 1 or feature_weights is not None):
             raise SetupError("ngramc reads its values from files, so lattices, their scale and weights have no effect")
@@ -44,6 +48,7 @@ class NgramRewards(WordModelPredictor):
         if order is not None:
             check_orders(order, order)
         self._paths, self._order, self._scale = paths, order, scale
+        self._clip = clip
         self.reads_lattices, self.usual_step = paths is None, 1.5 if order is None else 0.4
         self._source = LatticeSource(lattices, word_map, indexing_scheme, feature_weights)
         self.inputs, self.labels = self._source.inputs, self._source.labels
@@ -60,7 +65,7 @@ class NgramRewards(WordModelPredictor):
     def _open(self, path: str) -> None:
         folder = os.path.dirname(path) or "."
         if os.path.isfile(path) or not has_line_number(path):
-            self._shared = read_rewards(path, self._order, self.words_for_ids)
+            self._shared = read_rewards(path, self._order, self.words_for_ids, self._clip)
         elif not (os.path.isdir(folder) or has_line_number(folder)):
             raise SetupError(f"the folder {folder} does not exist, so there are no n-gram files at {path}")
 
@@ -68,7 +73,6 @@ class NgramRewards(WordModelPredictor):
         return Scope.SENTENCE if self._shared or self._source.makes_lattices else Scope.LINE
 
     def default_weight(self, others: Sequence[Predictor]) -> float:
-        """At 1, a neural model can be paid into a loop."""
         return 0.7 if any(other.is_neural for other in others) else 1.0
 
     @failing_alone()
@@ -76,7 +80,7 @@ class NgramRewards(WordModelPredictor):
         if self._shared:
             return self._shared
         if self._paths is not None:
-            return read_rewards(numbered_path(self._paths, job.id), self._order, self.words_for_ids)
+            return read_rewards(numbered_path(self._paths, job.id), self._order, self.words_for_ids, self._clip)
         return self._posteriors(self.lattice(job, item))
 
     def lattice(self, job: Job, item: Any) -> Lattice:
@@ -84,7 +88,8 @@ class NgramRewards(WordModelPredictor):
 
     def over(self, lattices: Any, sharpening: float = 1.0) -> "NgramRewards":
         """The same predictor for lattices that `lattice` has read, with its scale multiplied by `sharpening`."""
-        return NgramRewards(None, lattices, self._order, self._scale * sharpening, None, self.labels.indexing_scheme)
+        scale, scheme = self._scale * sharpening, self.labels.indexing_scheme
+        return NgramRewards(None, lattices, self._order, scale, indexing_scheme=scheme, clip=self._clip)
 
     def _posteriors(self, lattice: Lattice) -> WordModel:
-        return lattice_rewards(self.labels.without_boundaries(lattice), self._order, self._scale)
+        return lattice_rewards(self.labels.without_boundaries(lattice), self._order, self._scale, self._clip)

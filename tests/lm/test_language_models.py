@@ -97,12 +97,13 @@ def test_the_look_ahead_sums_its_words_and_highest_bounds_them(tmp_path, seed):
         assert ahead == pytest.approx(np.logaddexp.reduce(scores[low:high]))
 
 
-@given(seeds, st.sampled_from([None, 1, 2]), sentences)
-def test_rewards_add_every_ngram_that_occurs(tmp_path, seed, order, words):
+@given(seeds, st.sampled_from([None, 1, 2]), sentences, st.booleans())
+def test_rewards_add_each_ngram_once_or_unclipped_every_time(tmp_path, seed, order, words, clip):
     values = {ngram: score + 2 for ngram, (score, _) in random_ngrams(seed, WORDS).items()}
-    model = read_rewards(write_rewards(tmp_path / "1.txt", values), order)
+    model = read_rewards(write_rewards(tmp_path / "1.txt", values), order, clip=clip)
     kept = {ngram: value for ngram, value in values.items() if order in (None, len(ngram))}
-    assert sentence_score(model, words) == pytest.approx(reward(kept, words))
+    budgets = kept if clip else dict.fromkeys(kept, np.inf)
+    assert sentence_score(model, words) == pytest.approx(reward(kept, words, budgets))
 
 
 def test_contexts_forget_words_that_cannot_matter(data):

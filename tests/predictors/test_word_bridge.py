@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -124,7 +125,7 @@ def test_the_kenlm_module_serves_the_same_bridge(tmp_path, monkeypatch, seed):
 @pytest.mark.parametrize("search", [{"beam": 300}, {"search": "dfs"}, {"search": "astar"}])
 @pytest.mark.parametrize("seed", range(3))
 def test_open_search_finds_the_best_of_all_outputs(tmp_path, kind, search, seed):
-    model = ToyModel([" a", " b", "b", ".", '.",', "-"], seed, length=3)
+    model = ToyModel([" a", " b", "b", ".", '.",', "-", ",", '"'], seed, length=3)
     known = ["a", "ab", "b", "b.", "a-b", ".", "...", ",", "&quot;"]
     predictor, expected = random_model(kind, seed, tmp_path, known)
     best = max(
@@ -200,16 +201,28 @@ def test_recombination_merges_under_a_language_model(tmp_path):
 
 
 @given(seeds)
-def test_rewards_from_a_lattice_are_its_posteriors_and_do_not_restrict(seed):
-    lattice, values = random_lattice(seed), {}
+def test_rewards_from_a_lattice_are_its_posteriors_up_to_the_expected_count_and_do_not_restrict(seed):
+    lattice, values, expected_counts = random_lattice(seed), Counter(), Counter()
     for words, score in posteriors(lattice).items():
         words = ("<s>", *words, "</s>")
-        for ngram in {words[start : start + order] for start in range(len(words)) for order in range(1, 5)}:
-            values[ngram] = values.get(ngram, 0) + math.exp(score)
-    text = " ".join([*max(strings(lattice), key=len), "x", "a"])
+        counts = Counter(words[start:end] for end in range(len(words) + 1) for start in range(max(end - 4, 0), end))
+        for ngram, count in counts.items():
+            values[ngram] += math.exp(score)
+            expected_counts[ngram] += count * math.exp(score)
+    text = " ".join([*max(strings(lattice), key=len) * 2, "x", "a"])
     decoder = Decoder([ToyModel([" a", " b", " c", " x"]), Forced([text]), NgramRewards()])
     [result] = decoder.decode([Sentence("x", lattice=lattice)])
-    assert result.hypotheses[0].scores["ngramc"] == pytest.approx(reward(values, text.split()))
+    assert result.hypotheses[0].scores["ngramc"] == pytest.approx(reward(values, text.split(), expected_counts))
+
+
+@pytest.mark.parametrize("weight", [1, 5, 50])
+def test_no_weight_pays_for_a_loop_unless_the_rewards_are_unclipped(weight):
+    model = ToyModel([" a", " b"], length=99)
+    model.distribution = lambda source, prefix: np.array([-0.7, -0.7, -0.7, -50])
+    lattices = [Lattice.from_strings(["a b a"])]
+    [clipped] = Decoder([model, NgramRewards(lattices=lattices)], [1, weight]).decode(["x"])
+    [unclipped] = Decoder([model, NgramRewards(lattices=lattices, clip=False)], [1, weight]).decode(["x"])
+    assert clipped.text == "a b a" and len(unclipped.text.split()) == 99
 
 
 @pytest.mark.parametrize("word_map", [None, {4: "vier", 5: "5", 6: "sechs"}])

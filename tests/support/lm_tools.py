@@ -4,6 +4,7 @@ import html
 import math
 import random
 import re
+from collections import Counter
 
 LN_10 = math.log(10)
 _ATOM = re.compile(r"[\w\ufffd-]+|[.!?]+|\S")
@@ -72,10 +73,12 @@ def log_probability(ngrams, words):
     return LN_10 * sum(score(words[:end]) for end in range(2, len(words) + 1))
 
 
-def reward(values, words):
-    words = ("<s>", *words, "</s>")
-    ngrams = (words[start:end] for end in range(2, len(words) + 1) for start in range(end))
-    return sum(values.get(ngram, 0) for ngram in ngrams if "<unk>" not in ngram)
+def reward(values, words, budgets=None):
+    """By default an n-gram earns its value once. A penalty is charged every time."""
+    words, budgets = ("<s>", *words, "</s>"), budgets or values
+    counts = Counter(words[start:end] for end in range(2, len(words) + 1) for start in range(end))
+    listed = [ngram for ngram in counts if ngram in values and "<unk>" not in ngram]
+    return sum(min(counts[ngram] * values[ngram], budgets[ngram]) for ngram in listed)
 
 
 def sentence_score(model, words):

@@ -40,5 +40,6 @@ LISTS_AND_MODELS = [
     Option("lm_path", "an ARPA or KenLM binary model", needs="kenlm", repeats=True),
     Option("ngramc_path", "n-gram files, with %d (default: from --fst_path)", needs="ngramc", repeats=True),
     Option("ngramc_order", "keep only the n-grams of this order", int, needs="ngramc", repeats=True),
+    Option("ngramc_clip", "false: pay every repeat, as SGNMT does", boolean, True, needs="ngramc", repeats=True),
     Option("plugin_args", "a plug-in's keywords, as name=value,name=value", needs=PLUGIN, repeats=True),
 ]

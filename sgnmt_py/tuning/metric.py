@@ -35,9 +35,13 @@ class Metric:
             known[text] = scorer._compute_segment_statistics(tokenised, self._references[sentence])
         return known[text]
 
+    def rows(self, translations: Sequence[tuple[int, str]]) -> Floats:
+        """The counts of each pair of a sentence's index and a translation."""
+        return np.array([self.statistics(*each) for each in translations], np.float64)
+
     def table(self, texts: Sequence[str]) -> Floats:
         """The counts of one translation of each sentence, a row for each."""
-        return np.array([self.statistics(sentence, text) for sentence, text in enumerate(texts)], np.float64)
+        return self.rows(list(enumerate(texts)))
 
     def score(self, totals: Floats) -> float:
         """The corpus score, from 0 to 100, of counts that have been added up."""

@@ -39,9 +39,9 @@ class Pool:
         """A sentence that has always failed counts as an empty translation."""
         entries = [list(known) or [("", bytes(4 * self._features))] for known in self._entries]
         features = np.frombuffer(b"".join(values for each in entries for _, values in each), np.float32)
-        statistics = [self._metric.statistics(index, text) for index, each in enumerate(entries) for text, _ in each]
+        statistics = self._metric.rows([(index, text) for index, each in enumerate(entries) for text, _ in each])
         return Lists(
             offsets_of([len(each) for each in entries]),
             features.reshape(-1, self._features).astype(np.float64),
-            np.array(statistics, np.float64),
+            statistics,
         )

@@ -8,7 +8,8 @@ import numpy as np
 from sgnmt_py.arrays import Bools, Ints
 from sgnmt_py.neural.description import Activation, Linear, Norm, Rotation, StoredLinear, Values
 from sgnmt_py.neural.kernels.int8_attention import attention, tiled
-from sgnmt_py.neural.kernels.int8_linear import FittedLinear, Int8Linear, as_weights, norm_arrays, normalise, sigmoids
+from sgnmt_py.neural.kernels.int8_inputs import normalise, sigmoids
+from sgnmt_py.neural.kernels.int8_linear import FittedLinear, Int8Linear, as_weights, norm_arrays
 from sgnmt_py.neural.kernels.int8_output import Int8OutputLayer
 from sgnmt_py.neural.kernels.int8_product import use_cores
 from sgnmt_py.neural.kernels.int8_rotation import rotation_of

@@ -16,6 +16,7 @@ from sgnmt_py.neural.kernels.simd import (
     LANES,
     Halves,
     Matrix,
+    aligned_floats,
     exp,
     four_totals,
     inlined,
@@ -104,8 +105,9 @@ def attention(size: int, group: int, cap: float) -> Any:
         for tile in range(tiles):
             most = max(most, key_starts[tile + 1] - key_starts[tile])
         columns = _columns(heads)
-        weights, shares = np.zeros((most + 1, columns), np.float32), np.empty(columns, np.float32)
-        out = np.empty((len(queries) + _TILE, inner), np.float32)  # a short tile's spare results are overwritten
+        weights, shares = aligned_floats(most + 1, columns), np.empty(columns, np.float32)
+        weights[:] = 0
+        out = aligned_floats(len(queries) + _TILE, inner)  # a short tile's spare results are overwritten
         for tile in range(tiles):
             start, last, first_key = query_starts[tile], query_starts[tile + 1] - 1, key_starts[tile]
             keys, rows = key_starts[tile + 1] - first_key, key_rows[first_key:]

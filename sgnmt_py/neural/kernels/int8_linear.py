@@ -1,33 +1,26 @@
 """Linear layers in 8 bits. Each row of activations has its own range, so a result never depends on its batch."""
 
-import math
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sgnmt_py.neural.description import Activation, Linear, Norm, Values
+from sgnmt_py.neural.kernels.int8_inputs import ACTIVATIONS, mix, prepared, quantise
 from sgnmt_py.neural.kernels.int8_instructions import PAIR_LIMIT
 from sgnmt_py.neural.kernels.int8_product import NO_RESIDUAL, PackedMatrix
 from sgnmt_py.neural.kernels.simd import (
-    LANES,
     Matrix,
     Weights,
+    aligned_copy,
     extremes,
-    hadamard,
     inlined,
-    load,
-    splat,
-    store,
     vectorised,
     widened,
 )
 
 NONE = np.empty(0, np.float32)
-_ACTIVATIONS = {name: code for code, name in enumerate((None, *get_args(Activation)))}
-_RELU, _GELU, _GELU_TANH, _SWISH = (_ACTIVATIONS[name] for name in ("relu", "gelu", "gelu_tanh", "swish"))
 _BITS_OF = {"float16": np.uint16, "bfloat16": np.int16}
-_MIXED_INPUTS = 4 * LANES
 _UNSEEN_VARIANCE = 0.05  # what an input that is quiet in a sample is allowed, as a share of the mean
 
 
@@ -80,7 +73,7 @@ class Int8Linear:
 
     def quantised(self, x: Matrix) -> tuple[NDArray[np.uint8], Matrix]:
         """Bytes, and each row's lowest value and step."""
-        return _quantise(x, *self._preparation)
+        return quantise(x, *self._preparation)
 
     def __call__(self, x: Matrix, residual: Matrix = NO_RESIDUAL) -> Matrix:
         return self.matrix.times(*self.quantised(x), residual)
@@ -105,7 +98,7 @@ class FittedLinear:
             return self._rounded(x, residual)
         linear = self._stored.loaded()
         weight = as_weights(linear.weight)
-        inputs = _prepared(x, *_preparation(self._norm, self._activation, np.ones(weight.shape[1], np.float32)))
+        inputs = prepared(x, *_preparation(self._norm, self._activation, np.ones(weight.shape[1], np.float32)))
         evening = Evening.by_sample(column_sizes(weight), inputs[1:], self._copies)
         self._rounded = Int8Linear(linear, self._norm, self._activation, evening)
         y = self._rounded(x, residual)
@@ -142,9 +135,9 @@ def _balanced_centre(evening: Evening) -> Matrix:
 def _preparation(
     norm: Norm | None, activation: Activation | None, balance: Matrix
 ) -> tuple[Matrix, Matrix, float, int]:
-    """The arguments of `_prepare`."""
+    """The gain, shift, epsilon and activation that `quantise` and `prepared` take."""
     gain, shift = (balance, NONE) if norm is None else (part * balance[: len(part)] for part in norm_arrays(norm))
-    return gain, shift, -1.0 if norm is None else norm.epsilon, _ACTIVATIONS[activation]
+    return aligned_copy(gain), shift, -1.0 if norm is None else norm.epsilon, ACTIVATIONS[activation]
 
 
 @vectorised
@@ -173,19 +166,6 @@ def exact_product(weight: Weights, vector: Matrix) -> Matrix:
     return product
 
 
-@inlined
-def _mix(values: Matrix) -> None:
-    """Turns each whole block by a Hadamard matrix, which keeps products and spreads an outlier over its neighbours."""
-    eighth = splat(_MIXED_INPUTS**-0.5)
-    for i in range(0, len(values) - _MIXED_INPUTS + 1, _MIXED_INPUTS):
-        a, b = hadamard(load(values, i)), hadamard(load(values, i + LANES))
-        c, d = hadamard(load(values, i + 2 * LANES)), hadamard(load(values, i + 3 * LANES))
-        store(values, i, ((a + b) + (c + d)) * eighth)
-        store(values, i + LANES, ((a - b) + (c - d)) * eighth)
-        store(values, i + 2 * LANES, ((a + b) - (c + d)) * eighth)
-        store(values, i + 3 * LANES, ((a - b) - (c - d)) * eighth)
-
-
 @vectorised
 def _round_weights(weight: Weights, balance: Matrix, centre: Matrix, copies: int) -> tuple[NDArray[np.int8], Matrix]:
     outputs, inputs = weight.shape
@@ -197,7 +177,7 @@ def _round_weights(weight: Weights, balance: Matrix, centre: Matrix, copies: int
         for i in range(inputs):
             row[i] = widened(original[i]) / balance[i]
         if len(centre):
-            _mix(row)
+            mix(row)
         for pair in range(inputs // 2):
             pair_sums[pair] = row[2 * pair] + row[2 * pair + 1]
         (low, high), (pair_low, pair_high) = extremes(row), extremes(pair_sums)
@@ -209,112 +189,3 @@ def _round_weights(weight: Weights, balance: Matrix, centre: Matrix, copies: int
                 out[i] = np.int32(np.rint(row[i] * per_unit + offset))
         scales[output] = 1 / (per_unit * copies)
     return rounded, scales
-
-
-@vectorised
-def _normalise(row: Matrix, weight: Matrix, bias: Matrix, epsilon: float, out: Matrix) -> None:
-    mean, squares = np.float32(0), np.float32(0)
-    if len(bias):
-        for i in range(len(row)):
-            mean += row[i]
-        mean /= np.float32(len(row))
-    for i in range(len(row)):
-        squares += (row[i] - mean) * (row[i] - mean)
-    scale = np.float32(1 / math.sqrt(squares / len(row) + epsilon))
-    for i in range(len(row)):
-        out[i] = (row[i] - mean) * scale * weight[i]
-    for i in range(len(bias)):
-        out[i] += bias[i]
-
-
-@vectorised
-def normalise(x: Matrix, weight: Matrix, bias: Matrix, epsilon: float) -> Matrix:
-    out = np.empty_like(x)
-    for row in range(len(x)):
-        _normalise(x[row], weight, bias, epsilon, out[row])
-    return out
-
-
-@vectorised
-def _sigmoid(x: Any) -> Any:
-    """By squaring a short series, which vectorises where a call of `exp` would not."""
-    t = min(max(-x, np.float32(-24)), np.float32(24)) * np.float32(1 / 64)
-    one, power = np.float32(1), np.float32(1)
-    for term in range(6, 0, -1):
-        power = one + power * t * np.float32(1 / term)
-    for _ in range(6):
-        power *= power
-    return one / (one + power)
-
-
-@vectorised
-def sigmoids(x: Matrix) -> Matrix:
-    out = np.empty_like(x)
-    for row in range(len(x)):
-        for i in range(x.shape[1]):
-            out[row, i] = _sigmoid(x[row, i])
-    return out
-
-
-@vectorised
-def _activate(row: Matrix, activation: int, gain: Matrix, out: Matrix) -> None:
-    if activation == _RELU:
-        for i in range(len(out)):
-            out[i] = max(row[i], np.float32(0)) * gain[i]
-    else:
-        # Each is x * sigmoid(odd polynomial): exactly so, except that erf's GELU is fitted, to within 3e-5.
-        linear, cubic, quintic = np.float32(1), np.float32(0), np.float32(0)
-        if activation == _GELU:
-            linear, cubic, quintic = np.float32(1.5950158), np.float32(0.0740113), np.float32(-0.00070303)
-        elif activation == _GELU_TANH:
-            linear, cubic = np.float32(1.5957691), np.float32(1.5957691 * 0.044715)
-        for i in range(len(out)):
-            square = min(row[i] * row[i], np.float32(49))
-            out[i] = row[i] * gain[i] * _sigmoid(row[i] * (linear + square * (cubic + square * quintic)))
-    gated = row[len(out) :]
-    for i in range(len(gated)):
-        out[i] *= gated[i]
-
-
-@inlined
-def _prepare(source: Matrix, gain: Matrix, shift: Matrix, epsilon: float, activation: int, values: Matrix) -> None:
-    """A row's balanced inputs to the product. A negative `epsilon` stands for no norm."""
-    if epsilon >= 0:
-        _normalise(source, gain, shift, epsilon, values)
-    elif activation:
-        _activate(source, activation, gain, values)
-    else:
-        for i in range(len(values)):
-            values[i] = source[i] * gain[i]
-
-
-@vectorised
-def _prepared(x: Matrix, gain: Matrix, shift: Matrix, epsilon: float, activation: int) -> Matrix:
-    values = np.empty((len(x), len(gain)), np.float32)
-    for row in range(len(x)):
-        _prepare(x[row], gain, shift, epsilon, activation, values[row])
-    return values
-
-
-@vectorised
-def _quantise(
-    x: Matrix, gain: Matrix, shift: Matrix, epsilon: float, activation: int, centre: Matrix, copies: int
-) -> tuple[NDArray[np.uint8], Matrix]:
-    inputs = len(gain)
-    quantised, ranges = np.empty((len(x), copies * inputs), np.uint8), np.empty((len(x), 2), np.float32)
-    values = np.empty(inputs, np.float32)
-    for row in range(len(x)):
-        _prepare(x[row], gain, shift, epsilon, activation, values)
-        if len(centre):
-            for i in range(inputs):
-                values[i] -= centre[i]
-            _mix(values)
-        low, high = extremes(values)
-        step = max(high - low, np.float32(1e-20)) / np.float32(255)
-        per_unit = np.float32(1) / step
-        for copy in range(copies):
-            out, offset = quantised[row, copy * inputs :], np.float32((copy + 0.5) / copies)
-            for i in range(inputs):
-                out[i] = np.int32((values[i] - low) * per_unit + offset)
-        ranges[row, 0], ranges[row, 1] = low, step
-    return quantised, ranges

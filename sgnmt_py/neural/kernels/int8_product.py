@@ -23,7 +23,7 @@ from sgnmt_py.neural.kernels.int8_sparse import (
     sparse_tile,
 )
 from sgnmt_py.neural.kernels.int8_tile import GROUP, PANEL, STRIP, Product, dense_tile
-from sgnmt_py.neural.kernels.simd import CACHE_LINE, Matrix, aligned
+from sgnmt_py.neural.kernels.simd import CACHE_LINE, Matrix, aligned, aligned_floats
 
 NO_RESIDUAL = np.empty((0, 0), np.float32)
 _DENSEST = 0.2  # the share of nonzero inputs at which the dense product is about as fast
@@ -135,7 +135,7 @@ def _routines(instructions: str) -> _Routines:
         x: NDArray[np.uint8], ranges: Matrix, weights: NDArray[np.uint8], terms: Matrix, residual: Matrix,
         is_sparse: bool, board: Ints, parts: int,
     ) -> Matrix:  # fmt: skip
-        y: Matrix = _aligned_floats(len(x), len(weights))
+        y: Matrix = aligned_floats(len(x), len(weights))
         product = Product(
             rows=len(x),
             inputs=x.shape[1],
@@ -165,13 +165,6 @@ def _routines(instructions: str) -> _Routines:
 def _address(array: NDArray[Any]) -> Any:
     """Numba frees an array after its last mention, so one that it made must be mentioned while its address is used."""
     return np.int64(array.ctypes.data)
-
-
-@_exact
-def _aligned_floats(rows: int, width: int) -> Matrix:
-    memory = np.empty(rows * width + STRIP, np.float32)
-    first = -_address(memory) % CACHE_LINE // memory.itemsize
-    return memory[first : first + rows * width].reshape(rows, width)
 
 
 @_exact
@@ -225,7 +218,7 @@ def _sparse_product(instructions: str, product: Product, start: int, end: int) -
         for column in range(start, end, PANEL):
             _sparse_panel(instructions, product, column, nonzero)
         return
-    strips = _aligned_floats(PANEL, product.inputs // GROUP)
+    strips = aligned_floats(PANEL, product.inputs // GROUP)
     for column in range(start, end, PANEL):
         repack_panel(instructions, product.weights + column * product.inputs, product.inputs, _address(strips))
         _dense_product(instructions, product, column, column + PANEL, _address(strips))

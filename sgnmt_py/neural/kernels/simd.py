@@ -32,12 +32,28 @@ CACHE_LINE = 64
 FLOAT16_MAX = 65504.0
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the lowest bits
 _FLOATS, _HALVES, _INTS = (ir.VectorType(kind, LANES) for kind in (ir.FloatType(), ir.HalfType(), ir.IntType(32)))
+_BYTES = ir.VectorType(ir.IntType(8), LANES)
+_STORED_AS = {types.float32: _FLOATS, types.uint16: _HALVES, types.uint8: _BYTES, types.int8: _BYTES}
 
 
 def aligned(rows: int, width: int, dtype: type[np.generic]) -> NDArray[Any]:
     """NumPy asks for huge pages, which scattered reads need, but does not align its memory to cache lines."""
     memory = np.empty(rows * width * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
     return np.ndarray((rows, width), dtype, memory, -memory.ctypes.data % CACHE_LINE)
+
+
+def aligned_copy(vector: Matrix) -> Matrix:
+    copy: Matrix = aligned(1, len(vector), np.float32)[0]
+    copy[:] = vector
+    return copy
+
+
+@vectorised
+def aligned_floats(rows: int, width: int) -> Matrix:
+    """For compiled code. A vector that straddles two cache lines takes twice as long to load, and longer to store."""
+    memory = np.empty(rows * width + LANES, np.float32)
+    first = -np.int64(memory.ctypes.data) % CACHE_LINE // memory.itemsize
+    return memory[first : first + rows * width].reshape(rows, width)
 
 
 class _VectorType(types.Type):
@@ -56,7 +72,7 @@ def call(builder: Any, name: str, result: Any, *arguments: Any, flags: tuple[str
 
 def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, *, pointee: Any = None) -> Any:
     element = builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
-    return builder.bitcast(element, (pointee or (_HALVES if kind.dtype == types.uint16 else _FLOATS)).as_pointer())
+    return builder.bitcast(element, (pointee or _STORED_AS[kind.dtype]).as_pointer())
 
 
 @intrinsic
@@ -82,9 +98,15 @@ def spread(typing: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    """For an array of bytes, each value is rounded towards zero."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        stored = builder.fptrunc(arguments[2], _HALVES) if array.dtype == types.uint16 else arguments[2]
-        builder.store(stored, address(context, builder, array, *arguments[:2]), align=2)
+        stored = arguments[2]
+        if _STORED_AS[array.dtype] is _HALVES:
+            stored = builder.fptrunc(stored, _HALVES)
+        elif _STORED_AS[array.dtype] is _BYTES:
+            stored = builder.trunc(builder.fptosi(stored, _INTS), _BYTES)
+        builder.store(stored, address(context, builder, array, *arguments[:2]), align=1)
 
     return types.void(array, types.int64, _vector), generate
 
@@ -240,9 +262,10 @@ def four_totals(a: Any, b: Any, c: Any, d: Any) -> Any:
 def extremes(values: Any) -> Any:
     """The lowest and the highest of a contiguous array."""
     lows = highs = splat(values[0])
-    whole = len(values) - len(values) % LANES
-    for i in range(0, whole, LANES):
-        lows, highs = minimum(lows, load(values, i)), maximum(highs, load(values, i))
+    whole = len(values) - len(values) % (2 * LANES)
+    for i in range(0, whole, 2 * LANES):
+        a, b = load(values, i), load(values, i + LANES)
+        lows, highs = minimum(lows, minimum(a, b)), maximum(highs, maximum(a, b))
     low, high = _smallest(lows), largest(highs)
     for i in range(whole, len(values)):
         low, high = min(low, values[i]), max(high, values[i])

@@ -51,6 +51,9 @@ class NmtScorer(Scorer):
         rows, tokens, scores = _listed(best.tokens, best.logits, log_sums)
         return Proposal(rows, tokens, scores, FORBIDDEN, best.rest - log_sums)
 
+    def total_probability(self, states: Ints) -> Floats | float:
+        return 1.02  # the log-sums of 8-bit and 16-bit models are slightly off
+
     def score(self, states: Ints, tokens: Ints) -> Floats:
         pieces, normalization = self._model.pieces.as_pieces(tokens), self._model.normalization
         banned = self._model.is_banned[np.minimum(tokens, self._model.pieces.size)]

@@ -1,6 +1,8 @@
 """Glossaries: source terms with their translations, and where a sentence has them."""
 
-from collections.abc import Callable, Iterable, Mapping
+import gc
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -56,7 +58,8 @@ class Glossary:
 
     @cached_property
     def _index(self) -> TermIndex:
-        return TermIndex(*self._read(self._languages))
+        with _without_garbage_collection():
+            return TermIndex(*self._read(self._languages))
 
     @property
     def target_language(self) -> str | None:
@@ -100,6 +103,18 @@ class Glossary:
                 forms.append(term[0].lower() + term[1:])
             forms.append(term)
         return tuple(dict.fromkeys(forms))
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Looking for cycles among a large termbase's many small objects would take a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _as_given(entries: Entries, languages: Languages) -> tuple[Iterable[Entry], Languages]:

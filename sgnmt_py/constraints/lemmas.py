@@ -55,7 +55,9 @@ def has_own_capital(word: str, language: str | None) -> bool:
 
 @lru_cache(_CACHED_WORDS)
 def is_lower_case_word(word: str, language: str | None) -> bool:
-    return (_listed_form(word.lower(), language) or "")[:1].islower()
+    """Whether it is the same word in lower case, as `Speichern` is. `düse` is only a form of the verb `düsen`."""
+    listed = _listed_form(word.lower(), language) or ""
+    return listed == word.lower() or (listed.islower() and not has_own_capital(word, language))
 
 
 def is_english_verb_form(word: str) -> bool:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from sgnmt_py.constraints.phrases import tidy
 from sgnmt_py.constraints.termbases.entries import Status, status_of
 
-_PLAIN = re.compile(r"[\w '’-]*")
-_NO_TERM = re.compile(r"n/a|n\.a\.|k\. ?a\.|tb[dc]|t\.b\.d\.|todo|#n/[av]|#nv|#ref!|[-–—?]+", re.IGNORECASE)
+_PLAIN = re.compile(r"\w+(?:[ '’-]\w+)*")
+_NO_TERM = re.compile(r"n/a|n\.a\.|k\. ?a\.|tb[dc]|t\.b\.d\.|(?-i:TODO)|#n/[av]|#nv|#ref!|[-–—?]+", re.IGNORECASE)
 _GRAMMAR = r"(?:[mfn]|nt|pl|sg|adj|adv|v|vb|masc|fem|neut)"
 _NOTES = (
     r"(?<!\S)(?:\([^()]*\)|\[[^\[\]]*\])(?![^\s,;|/])",  # brackets that stand alone
@@ -16,6 +16,8 @@ _NOTES = (
     rf"(?:,?\s{_GRAMMAR}\.|,\s(?:{_GRAMMAR}|der|die|das))(?=\s*(?:$|[;|/]))",
 )
 _NOTE = re.compile("|".join(_NOTES))
+_NOTE_OR_ENTITY = re.compile("|".join([*_NOTES, r"&#?\w+;"]))
+_INVISIBLE = re.compile("[\\0\\xad\\u200b\\u200e\\u200f]")
 _BETWEEN_SYNONYMS = re.compile(r"[|;]|\s/\s")
 _WORD = r"[^\W\d][\w-]{2,}"
 _LISTED_WORDS = re.compile(rf"{_WORD}(?:(?:, |/){_WORD})+")
@@ -27,13 +29,16 @@ class Term(NamedTuple):
     status: Status | None = None  # from a note beside it
 
 
+def is_plain(cell: str) -> bool:
+    """Whether it is one term as it stands."""
+    return bool(_PLAIN.fullmatch(cell)) and not _NO_TERM.fullmatch(cell)
+
+
 def terms_in(cell: str, counterpart: str) -> list[Term]:
     """`counterpart` is the cell of the other language. What both have, as `TCP/IP` has its slash, separates nothing."""
-    cell = tidy(cell)
-    if _NO_TERM.fullmatch(cell) and cell != counterpart:
+    cell = tidy(_INVISIBLE.sub("", cell))
+    if not cell or (_NO_TERM.fullmatch(cell) and cell != counterpart):
         return []
-    if _PLAIN.fullmatch(cell):
-        return [Term(cell)] if cell else []
     terms = []
     for synonym in _synonyms(cell):
         status = next(filter(None, map(status_of, _NOTE.findall(synonym))), None)
@@ -49,8 +54,8 @@ def is_doubtful(term: str, counterpart: str) -> bool:
 
 
 def _synonyms(cell: str) -> list[str]:
-    """A separator inside a note separates nothing."""
-    masked = _NOTE.sub(lambda note: "x" * len(note[0]), cell)
+    """A separator inside a note or an entity such as `&amp;` separates nothing."""
+    masked = _NOTE_OR_ENTITY.sub(lambda match: "x" * len(match[0]), cell)
     separators = list(_BETWEEN_SYNONYMS.finditer(masked))
     starts = [0, *(each.end() for each in separators)]
     ends = [*(each.start() for each in separators), len(cell)]

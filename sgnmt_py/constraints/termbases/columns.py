@@ -48,10 +48,12 @@ _PART = re.compile(r"[(\[][^)\]]*[)\]]|[^\s:]+")
 
 
 def columns_headed(headings: Row, first_row: Row) -> list[Column]:
-    """Those that we know. `ID` and `No` over numbers are not Indonesian and Norwegian."""
+    """Those that we know. `ID` and `No` over numbers are no languages, and `EN` over `EN` is no heading."""
     columns = []
     for number, heading in enumerate(headings.cells):
         is_numbered = heading.lower() in ("id", "no") and not first_row.cell(number).replace(" ", "").isalpha()
+        if heading == first_row.cell(number) and headings is not first_row:
+            continue
         if is_numbered:
             columns.append(Column(number, Kind.CONCEPT))
         elif len(heading) <= _LONGEST_HEADING and (column := _column(number, heading.lower())):

@@ -82,8 +82,14 @@ _WORDS = {
 }
 # TBX writes `deprecatedTerm-admn-sts` and `notRecommended`.
 _STATUSES = {status: re.compile(rf"({words})( terms?)?( admn sts)?") for status, words in _WORDS.items()}
+_NO_WORD = re.compile(r"[\W_]+")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _LONGEST_STATUS = 100
+
+
+def says_to_keep(text: str) -> bool:
+    """Whether it is `DNT` or the like. This is asked of every term, for which `status_of` would be slow."""
+    return bool(_STATUSES[Status.DO_NOT_TRANSLATE].fullmatch(_NO_WORD.sub(" ", text.lower()).strip()))
 
 
 @lru_cache(1 << 10)
@@ -91,5 +97,5 @@ def status_of(text: str) -> Status | None:
     """The status that a text states and does no more than state, or lists among others as memoQ does."""
     if len(text) > _LONGEST_STATUS:
         return None
-    parts = [" ".join(re.findall(r"[^\W_]+", _CAMEL_HUMP.sub(" ", part).lower())) for part in re.split("[;,]", text)]
+    parts = [_NO_WORD.sub(" ", _CAMEL_HUMP.sub(" ", part).lower()).strip() for part in re.split("[;,]", text)]
     return next((status for status, words in _STATUSES.items() if any(map(words.fullmatch, parts))), None)

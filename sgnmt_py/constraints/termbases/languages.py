@@ -82,6 +82,8 @@ def primary(tag: str) -> str:
 def choose(tags: Sequence[str], wanted: Languages, name: str) -> Choice:
     """`tags` are in the order of the file. Where the decoder does not know a language, two are source and target."""
     source, target = (language and (tag_of(language) or language) for language in wanted)
+    if len(named := [tag for tag in tags if tag not in (SOURCE, TARGET)]) > 1:
+        tags = named
     sources = _variants(source, tags) or [tag for tag in tags if tag == SOURCE]
     targets = _variants(target, tags) or [tag for tag in tags if tag == TARGET]
     if targets:
@@ -93,7 +95,7 @@ def choose(tags: Sequence[str], wanted: Languages, name: str) -> Choice:
         targets = others
     if sources and targets:
         return Choice(sources, targets[0])
-    listed = ", ".join(tag for tag in tags if tag not in (SOURCE, TARGET))
+    listed = ", ".join(named) or "one language"
     if (source and not sources) or (target and not targets):
         raise InputError(
             f"{name} has terms in {listed}, but the translation is from {source or 'any language'} to "

@@ -5,8 +5,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from sgnmt_py.constraints.termbases.cells import Term, is_doubtful, terms_in
-from sgnmt_py.constraints.termbases.entries import Cell, Concept, Entries, Status, status_of
+from sgnmt_py.constraints.phrases import tidy
+from sgnmt_py.constraints.termbases.cells import Term, is_doubtful, is_plain, terms_in
+from sgnmt_py.constraints.termbases.entries import Cell, Concept, Entries, Status, says_to_keep
 from sgnmt_py.constraints.termbases.languages import SOURCE, TARGET, Choice, Languages, choose, primary
 from sgnmt_py.constraints.termbases.rows import decode, sheet_of_text, sheets_of_workbook
 from sgnmt_py.constraints.termbases.tables import Table
@@ -96,10 +97,11 @@ class _Reading:
                 self.warn("sheets with no languages as headings are passed over", repr(title))
 
     def add(self, concepts: list[Concept], choice: Choice) -> None:
+        source_tags = {*choice.sources, SOURCE}  # one sheet may name its languages, and another not
+        target_tags = {choice.target, TARGET}
         for place, cells in concepts:
-            sources = [cell for cell in cells if cell.language in choice.sources and cell.text]
-            sources = [cell for cell in sources if not cell.is_target_only]
-            targets = [cell for cell in cells if cell.language == choice.target]
+            sources = [cell for cell in cells if cell.language in source_tags and cell.text and not cell.is_target_only]
+            targets = [cell for cell in cells if cell.language in target_tags]
             for source in sources:
                 for target in targets or [Cell(choice.target, "")]:
                     self._add_pair(source, target, place)
@@ -110,8 +112,12 @@ class _Reading:
     def _add_pair(self, source: Cell, target: Cell, place: str) -> None:
         if max(len(source.text), len(target.text)) > MAX_TERM_CHARACTERS:
             raise InputError(f"{self._name}, {place}: a term is over the limit of {MAX_TERM_CHARACTERS:,} characters")
+        is_kept = Status.DO_NOT_TRANSLATE in (source.status, target.status)
+        is_kept |= says_to_keep(target.text) and not says_to_keep(source.text)
+        if not is_kept and is_plain(source.text) and is_plain(target.text):  # as most are, which spares the rest
+            self.entries.add(source.text, target.text, target.status)
+            return
         source_terms = self._terms(source.text, target.text, place)
-        is_kept = Status.DO_NOT_TRANSLATE in (source.status, target.status) or _says_to_keep(target.text, source.text)
         target_terms = [] if is_kept else self._terms(target.text, source.text, place)
         # `On / Off` and `Ein / Aus` are two pairs.
         are_parallel = " / " in source.text and " / " in target.text and len(source_terms) == len(target_terms)
@@ -124,14 +130,9 @@ class _Reading:
     def _terms(self, cell: str, counterpart: str, place: str) -> list[Term]:
         terms = terms_in(cell, counterpart)
         texts = [term.text for term in terms]
-        if texts != [cell] and " ".join(texts).split() != cell.split() and cell:
+        if cell and texts != [tidy(cell)]:
             read = " or ".join(map(repr, texts)) or "no term"
             self.warn("cells are read as having notes or synonyms", f"{place}, {cell!r} as {read}")
         elif is_doubtful(cell, counterpart):
             self.warn("these are each taken as one term; put | between synonyms", f"{place}, {cell!r}")
         return terms
-
-
-def _says_to_keep(target: str, source: str) -> bool:
-    """Whether `DNT` or the like stands in place of a translation."""
-    return status_of(target) is Status.DO_NOT_TRANSLATE and status_of(source) is not Status.DO_NOT_TRANSLATE

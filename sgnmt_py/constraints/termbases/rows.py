@@ -3,12 +3,16 @@
 import csv
 import io
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sgnmt_py.constraints.termbases.languages import Languages, primary
 from sgnmt_py.errors import InputError
 
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
+
 _SAMPLE_LINES = 100
+_OPEN_DOCUMENT = b"opendocument"
 _UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _WESTERN = ["cp1252", "mac_roman"]
 _CODE_PAGES = {
@@ -72,16 +76,20 @@ def sheets_of_workbook(content: bytes, name: str) -> list[Sheet]:
 
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        tables = {
-            title: workbook.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in workbook.sheet_names
-        }
+        reads_merges = _OPEN_DOCUMENT not in content[:100]  # the library cannot, in that format
+        sheets = [workbook.get_sheet_by_name(title, load_merged_cells=reads_merges) for title in workbook.sheet_names]
     except CalamineError as error:
         raise InputError(f"{name} cannot be read as a workbook ({error}); save it again as xlsx or CSV") from None
-    sheets = []
-    for title, table in tables.items():
-        rows = [Row(line, list(map(_as_text, values))) for line, values in enumerate(table, 1)]
-        sheets.append(Sheet([row for row in rows if any(row.cells)], title))
-    return sheets
+    return [Sheet(_rows_of(sheet), sheet.name) for sheet in sheets]
+
+
+def _rows_of(sheet: "CalamineSheet") -> list[Row]:
+    """A cell that is merged down, as a source term may be beside its translations, counts in each of its rows."""
+    table = [list(map(_as_text, values)) for values in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for cells in table[top + 1 : bottom + 1]:
+            cells[left : left + 1] = table[top][left : left + 1]
+    return [Row(line, cells) for line, cells in enumerate(table, 1) if any(cells)]
 
 
 def has_several(cells: list[str]) -> bool:

@@ -16,7 +16,6 @@ Warn = Callable[[str, str], None]
 
 _HEADER_ROWS = 10
 _OMEGAT_ENDINGS = (".txt", ".tab", ".utf8")
-_PAIR = (Column(0, Kind.TERMS, SOURCE), Column(1, Kind.TERMS, TARGET))
 _TICKS = frozenset(["x", "y", "yes", "true", "1", "ja", "wahr", "oui", "✓", "✔"])
 _NO_TICKS = frozenset(["", "n", "no", "false", "0", "nein", "falsch", "non", "-"])
 
@@ -32,21 +31,22 @@ class Table:
         self._sheet = sheet
         self._name = name
         self._rows = list(dropwhile(lambda row: not has_several(row.cells), sheet.rows))  # without the title
-        self._headed = self._as_from_deepl() or self._by_headings()
+        self._headed = self._as_from_deepl() or self._by_headings() or self._as_list_to_keep()
 
     @property
     def has_headings(self) -> bool:
         return self._headed is not None
 
     def concepts(self, warn: Warn) -> Iterator[Concept]:
-        if not self._rows:
+        if not (self._headed or self._rows):
             return
         layout = self._headed or self._without_headings()
         reader = _RowReader(layout.columns, status_of(self._sheet.name) or Status.ADMITTED, warn)
         groups: dict[str, Concept] = {}
         for row in layout.rows:
             place = self._place(row)
-            if len(row.cells) == 1 or any(row.cells[layout.width :]):
+            lacks_separator = len(row.cells) == 1 and layout.width > 1
+            if lacks_separator or any(row.cells[layout.width :]):
                 raise InputError(
                     f"{self._name}, {place}: expected {layout.width} columns but found {len(row.cells)}; "
                     "separate them as in the other rows, and quote a term that holds the separator"
@@ -62,28 +62,44 @@ class Table:
         return f"sheet {self._sheet.name!r}, row {row.line}" if self._sheet.name else f"line {row.line}"
 
     def _as_from_deepl(self) -> _Layout | None:
-        """No headings: each row has two terms and then their languages."""
+        """No headings: each row has two terms and their two languages."""
         top = self._rows[:2]
-        if not (top and all(tag_of(row.cell(2)) and tag_of(row.cell(3)) for row in top)):
+        width = len(top[0].cells) if top else 0
+        languages = [number for number in range(width) if all(tag_of(row.cell(number)) for row in top)]
+        terms = [number for number in range(width) if top[0].cell(number) and number not in languages]
+        if len(languages) != 2 or len(terms) < 2:
             return None
-        return _Layout([*_PAIR, Column(2, Kind.LANGUAGE, SOURCE), Column(3, Kind.LANGUAGE, TARGET)], self._rows, 4)
+        columns = []
+        for side, term, language in zip((SOURCE, TARGET), terms, languages, strict=False):
+            columns += [Column(term, Kind.TERMS, side), Column(language, Kind.LANGUAGE, side)]
+        return _Layout(columns, self._rows, width)
 
     def _by_headings(self) -> _Layout | None:
         for index, row in enumerate(self._rows[:_HEADER_ROWS]):
             below = self._rows[index + 1 :]
-            columns = _without_stray_roles(columns_headed(row, below[0] if below else row))
+            columns = _without_stray_roles(columns_headed(row, below[0] if below else self._rows[index - 1]))
             languages = {column.language for column in columns if column.kind is Kind.TERMS}
             may_be_terms = index > 0 and "en" not in languages and max(map(len, row.cells)) <= 3  # as are `it;es`
             if (len(languages) > 1 and not may_be_terms) or _group_column(columns) is not None:
                 return _Layout(columns, below, max(len(self._rows[0].cells), len(row.cells)))
         return None
 
+    def _as_list_to_keep(self) -> _Layout | None:
+        """One column, on a sheet with a name such as `Do not translate`."""
+        if self._rows or status_of(self._sheet.name) is not Status.DO_NOT_TRANSLATE:
+            return None
+        rows = [Row(row.line, [max(row.cells)]) for row in self._sheet.rows]
+        has_heading = bool(columns_headed(rows[0], rows[0]))
+        return _Layout([Column(0, Kind.TERMS, SOURCE)], rows[1:] if has_heading else rows, 1)
+
     def _without_headings(self) -> _Layout:
         rows = self._rows
         width = len(rows[0].cells)
         is_omegat = self._sheet.separator == "\t" and self._name.lower().endswith(_OMEGAT_ENDINGS)
         if is_omegat and any(map(str.isalpha, rows[0].cell(0))):
-            return _Layout([*_PAIR, Column(2, Kind.NOTE)], rows, 3)
+            return _Layout(
+                [Column(0, Kind.TERMS, SOURCE), Column(1, Kind.TERMS, TARGET), Column(2, Kind.NOTE)], rows, 3
+            )
         filled = sorted({number for row in rows for number, cell in enumerate(row.cells[:width]) if cell})
         if len(filled) > 2:
             raise InputError(

@@ -1,0 +1,90 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sgnmt_py import Glossary
+
+
+def found(entries, text, languages=("en", "de")):
+    return [text[match.start : match.end] for match in Glossary(entries).for_languages(*languages).matches(text)]
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "matched", "passed_over"),
+    [
+        ("nozzle", "Düse", ["nozzles", "NOZZLE"], ["nozzleless"]),
+        ("webhook", "Webhook", ["Webhooks"], []),
+        ("child process", "Kindprozess", ["child processes", "child-process"], ["child - process", "child, process"]),
+        ("settings", "Einstellungen", ["Settings"], ["setting", "set"]),
+        ("trigger", "Abzug", ["triggers"], ["triggered", "triggering"]),
+        ("sign in", "anmelden", ["signed in", "signing in"], []),
+        ("Save", "Speichern", ["saved"], []),
+        ("user's guide", "Handbuch", ["user’s guide", "userʼs guides"], []),
+        ("O-ring", "O-Ring", ["O\u2011rings", "o ring", "O–ring"], []),
+        ("e-mail", "E-Mail", ["email", "E-mails"], []),
+        ("email", "E-Mail", ["e-mail"], []),
+        ("housing", "Gehäuse", ["hous\xading"], ["house"]),
+        ("Spare Part", "Ersatzteil", ["spare parts"], []),
+        ("US", "USA", ["US"], ["us", "Us"]),
+        ("API key", "API-Schlüssel", ["API Keys"], ["api key"]),
+        ("API", "API", ["APIs"], ["apis"]),
+        ("May", "Mai", ["May", "MAY"], ["may"]),
+        ("Windows", "Windows", ["Windows"], ["windows"]),
+        ("C++", "C++", ["C++"], ["C"]),
+    ],
+)
+def test_forms_of_a_term(source, target, matched, passed_over):
+    for form in matched:
+        assert found({source: target}, f"A  ({form}).") == [form]
+    for form in passed_over:
+        assert found({source: target}, f"A ({form}).") == []
+
+
+def test_each_word_of_a_german_phrase_may_inflect():
+    entries = {"Europäischer Rat": "European Council", "Essen": "food"}
+    assert found(entries, "Gäste des Europäischen Rates essen", ("de", "en")) == ["Europäischen Rates"]
+
+
+def test_a_language_without_lemmas_matches_as_written():
+    assert found({"손가락": "finger"}, "그 손가락 하나", ("ko", "en")) == ["손가락"]
+
+
+def test_the_entry_closest_to_the_text_wins_at_each_occurrence():
+    glossary = Glossary({"service": "Dienst", "services": "Leistungen", "council": "Rat", "Council": "Ministerrat"})
+    matches = glossary.matches("services, service, Councils, councils, service")
+    assert [match.targets[0] for match in matches] == ["Leistungen", "Dienst", "Ministerrat", "Rat", "Dienst"]
+
+
+def test_a_headwords_translation_may_lose_its_capital():
+    glossary = Glossary({"Save": "Speichern", "Nozzle": "Düse"}).for_languages("en", "de")
+    assert [match.targets for match in glossary.matches("save the nozzle")] == [("speichern", "Speichern"), ("Düse",)]
+
+
+def test_what_another_term_needs_is_not_forbidden(tmp_path):
+    rows = "en;de;status\ntrigger;Auslöser;forbidden\nshutter;Auslöser;\n"
+    (tmp_path / "terms.csv").write_text(rows, encoding="utf-8")
+    glossary = Glossary.read(tmp_path / "terms.csv")
+    assert glossary.matches("the trigger")[0].forbidden == ("Auslöser",)
+    assert glossary.matches("the trigger and the shutter")[0].forbidden == ()
+
+
+PHRASES = st.lists(st.sampled_from(["qx", "qy", "qzz"]), min_size=1, max_size=8).map(" ".join)
+
+
+@given(st.sets(PHRASES, max_size=6), PHRASES)
+def test_matches_are_those_of_brute_force(terms, text):
+    spans = [(start, start + len(term)) for term in terms for start in range(len(text)) if text.startswith(term, start)]
+    kept = []
+    for start, end in sorted(spans, key=lambda span: (span[0] - span[1], span[0])):
+        if all(end <= other_start or other_end <= start for other_start, other_end in kept):
+            kept.append((start, end))
+    assert [match[:2] for match in Glossary(dict.fromkeys(terms, "x")).matches(text)] == sorted(kept)
+
+
+def test_the_terms_of_wmt25_are_found(data):
+    lines = (data / "terminology" / "wmt25" / "full_data.ende.jsonl").read_text(encoding="utf-8").splitlines()
+    records = list(map(json.loads, lines))
+    hits = [bool(found([pair], record["en"])) for record in records for pair in record["proper"].items()]
+    assert sum(hits) >= 0.97 * len(hits)

@@ -1,0 +1,213 @@
+import zipfile
+from xml.sax.saxutils import escape
+
+import pytest
+
+from sgnmt_py import Glossary
+from sgnmt_py.errors import InputError
+
+TEXT = "Clean the nozzle and the housing."
+CLEAN = {"nozzle": ["Sprühdüse"], "housing": ["Außengehäuse"]}
+RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+TABLE = "English;German\nnozzle;Sprühdüse\nhousing;Außengehäuse\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Each term of the text with its translations, the forbidden ones marked with a minus."""
+
+    def run(content, text=TEXT, languages=("en", "de"), name="terms.csv"):
+        path = tmp_path / name
+        if content is not None:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        matches = Glossary.read(path).for_languages(*languages).matches(text)
+        return {match.source: [*match.targets, *(f"-{term}" for term in match.forbidden)] for match in matches}
+
+    return run
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "mac-roman"])
+def test_encodings(read, caplog, encoding):
+    assert read(TABLE.encode(encoding)) == CLEAN
+    assert ("not Unicode" in caplog.text) == (not encoding.startswith("utf"))
+
+
+@pytest.mark.parametrize(
+    ("language", "encoding", "term"),
+    [("fr", "cp1252", "règle"), ("pl", "cp1250", "wąż"), ("ru", "cp1251", "шланг"), ("ja", "cp932", "ホース")],
+)
+def test_the_languages_choose_the_code_page(read, language, encoding, term):
+    assert read(f"nozzle;{term}\n".encode(encoding), languages=("en", language)) == {"nozzle": [term]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Deutsch;Englisch\nSprühdüse;nozzle\nAußengehäuse;housing\n",
+        "ID,FRA,DEU,ENG\n1,buse,Sprühdüse,nozzle\n2,boîtier,Außengehäuse,housing\n",
+        "Term (de_DE),Source,term_en\nSprühdüse,manual,nozzle\nAußengehäuse,manual,housing\n",
+        "Source (German)|Target (English)\nSprühdüse|nozzle\nAußengehäuse|housing\n",
+        "en-GB,en-US,de\njet,nozzle,Sprühdüse\nhousing,case,Außengehäuse\n",
+        "Exported,2024\nEnglish term,German (Germany)\nnozzle\0,Sprüh\xaddüse\nhousing,Außengehäuse\n",
+        '"nozzle","Sprühdüse","EN","DE"\n"nozzle","buse","EN","FR"\n"Außengehäuse","housing","DE","EN"\n',
+        "source,target,source language,target language\nnozzle,Sprühdüse,en,de\nhousing,Außengehäuse,en,de\n"
+        "housing,boîtier,en,fr\n",
+        "E_ID|E_DOMAINS|L_CODE|T_TERM\n1|a;b|en|nozzle\n2|a;b|de|Außengehäuse\n1|a;b|de|Sprühdüse\n2|a;b|en|housing\n",
+        "Entry_ID,English_Def,English_United_States,Term_Info,German_Def,German,Term_Info\n"
+        "0,a jet,nozzle,CasePermissive;HalfPrefix,ein Strahl,Sprühdüse,\n1,,housing,NonTerm,,Außengehäuse,\n",
+    ],
+)
+def test_layouts(read, content):
+    assert read(content) == CLEAN
+
+
+def test_omegats_third_column_is_a_comment(read):
+    content = "# Glossary in tab-separated format\nnozzle\tSprühdüse\tsee a, b; c\nhousing\tAußengehäuse\n"
+    assert read(content, name="glossary.txt") == CLEAN
+
+
+def test_a_glossary_serves_decoders_of_different_languages(tmp_path):
+    (tmp_path / "terms.csv").write_text("en,de,fr\nnozzle,Düse,buse\n", encoding="utf-8")
+    german = Glossary.read(tmp_path / "terms.csv").for_languages("en", "de")
+    assert german.for_languages("de", "fr").matches("Zwei Düsen")[0].targets == ("buse",)
+    assert german.matches("nozzle")[0].targets == ("Düse",)
+
+
+def test_one_region_is_written_and_the_other_named(read, caplog):
+    content = "en,de-DE,de-CH\nhousing,Außengehäuse,Aussengehäuse\n"
+    assert read(content) == {"housing": ["Außengehäuse"]}
+    assert "de-ch" in caplog.text
+    assert read(content, languages=("en", "de_CH")) == {"housing": ["Aussengehäuse"]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Source;Target;Status\nnozzle;Strahler;admitted\nnozzle;Düse;DO NOT USE\nnozzle;Sprühdüse;preferred\n",
+        "de;en;Note\nSprühdüse;nozzle;\nStrahler;nozzle;never use Düse\nDüse;nozzle;never use\n",
+        "en;de;Forbidden\nnozzle;Sprühdüse;no\nnozzle;Strahler;\nnozzle;Düse;x\n",
+        "en;de;Synonyms;Forbidden terms\nnozzle;Sprühdüse;Strahler;Düse\n",
+        "en;de;Status (en);de status\nnozzle;Sprühdüse|Strahler;deprecated;\nnozzle;Düse;;veraltet\n",
+        "en;de\nnozzle;Sprühdüse | Strahler | Düse (deprecated)\n",
+        "English,Term_Info,German,Term_Info,German,Term_Info\nnozzle,,Sprühdüse|Strahler,,Düse,HalfPrefix;NonTerm\n",
+    ],
+)
+def test_status(read, content):
+    assert read(content) == {"nozzle": ["Sprühdüse", "Strahler", "-Düse"]}
+
+
+def test_an_unknown_status_is_named(read, caplog):
+    assert read("en;de;Status\nnozzle;Düse;ask Kim\n") == {"nozzle": ["Düse"]}
+    assert "line 2, 'ask Kim'" in caplog.text
+
+
+@pytest.mark.parametrize("row", ["DNT;;", ";keep in English;", "n/a;Do not translate.;", ";;yes"])
+def test_do_not_translate(read, row):
+    content = f"en;de;Note;DNT\nhousing;n/a;ask the client;\nnozzle;{row}\n"
+    assert read(content, "The Nozzles and the housing") == {"nozzle": ["Nozzles"]}
+
+
+@pytest.mark.parametrize(
+    ("cell", "terms"),
+    [
+        ("Sprühdüse | Düse", ["Sprühdüse", "Düse"]),
+        ("Sprühdüse (f.; techn.) / Düse [alt]", ["Sprühdüse", "Düse"]),
+        ("Sprühdüse; feine Düse {f}", ["Sprühdüse", "feine Düse"]),
+        ("Sprühdüse, Düse", ["Sprühdüse", "Düse"]),
+        ("Sprühdüse/Düse", ["Sprühdüse", "Düse"]),
+        ("Düse(n)", ["Düse"]),
+        ("Düse, die", ["Düse"]),
+        ("Düse f.", ["Düse"]),
+        ("Düse, fein", ["Düse, fein"]),
+        ("l/min", ["l/min"]),
+        ("spray()", ["spray()"]),
+    ],
+)
+def test_synonyms_and_notes_are_understood_and_named(read, caplog, cell, terms):
+    assert read(f"en\tde\nnozzle\t{cell}\n") == {"nozzle": terms}
+    assert repr(cell) in caplog.text
+
+
+def test_what_both_terms_have_separates_nothing(read):
+    content = "input/output\tEingabe/Ausgabe\nOn / Off\tEin / Aus\nR&amp;D\tF&amp;E\n"
+    expected = {"input/output": ["Eingabe/Ausgabe"], "Off": ["Aus"], "R&amp;D": ["F&amp;E"]}
+    assert read(content, "Off: input/output, R&amp;D") == expected
+
+
+def write_workbook(path, sheets):
+    def sheet_xml(rows):
+        cells = ("".join(f'<c t="inlineStr"><is><t>{escape(cell)}</t></is></c>' for cell in row) for row in rows)
+        body = "".join(f"<row>{row}</row>" for row in cells)
+        merges = '<mergeCells><mergeCell ref="A2:A3"/></mergeCells>' if rows[-1][0] == "" else ""
+        return f"<worksheet><sheetData>{body}</sheetData>{merges}</worksheet>"
+
+    listed = "".join(f'<sheet name="{name}" r:id="r{number}"/>' for number, name in enumerate(sheets))
+    links = "".join(
+        f'<Relationship Id="r{number}" Type="{RELATIONS}/worksheet" Target="worksheets/{number}.xml"/>'
+        for number in range(len(sheets))
+    )
+    root = f'<Relationship Id="r" Type="{RELATIONS}/officeDocument" Target="xl/workbook.xml"/>'
+    with zipfile.ZipFile(path, "w") as book:
+        book.writestr("_rels/.rels", f"<Relationships>{root}</Relationships>")
+        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{RELATIONS}"><sheets>{listed}</sheets></workbook>')
+        book.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
+        for number, rows in enumerate(sheets.values()):
+            book.writestr(f"xl/worksheets/{number}.xml", sheet_xml(rows))
+
+
+def test_a_workbook_of_several_sheets(read, tmp_path, caplog):
+    sheets = {
+        "Read me": [["nozzle", "is an example"]],
+        "Terms": [["Our terms"], ["de", "en"], ["Sprühdüse", "nozzle"]],
+        "Forbidden": [["en", "de"], ["nozzle", "Düse"], ["", "Tülle"]],  # merged with the cell above
+        "Do not translate": [["Term"], ["housing"]],
+    }
+    write_workbook(tmp_path / "terms.xlsx", sheets)
+    assert read(None, name="terms.xlsx") == {"nozzle": ["Sprühdüse", "-Düse", "-Tülle"], "housing": ["housing"]}
+    assert "'Read me'" in caplog.text
+
+
+TBX_2008 = """<?xml version="1.0"?><!DOCTYPE martif SYSTEM "absent.dtd"><martif><text><body><termEntry>
+<langSet xml:lang="de-DE">
+<ntig><termGrp><term>Düse</term>
+<termNote type="administrativeStatus">deprecatedTerm-admn-sts</termNote></termGrp></ntig>
+<tig><term>Sprüh<hi>düse</hi></term></tig></langSet>
+<langSet xml:lang="EN"><tig><term>nozzle</term></tig></langSet></termEntry></body></text></martif>"""
+TBX_2019 = """<tbx xmlns="urn:iso:std:iso:30042:ed-2" xmlns:min="urn:min"><text><body><conceptEntry>
+<langSec xml:lang="en"><termSec><term>nozzle</term><min:usageStatus>deprecated</min:usageStatus></termSec></langSec>
+<langSec xml:lang="de"><termSec><term>Sprühdüse</term><termNote type="forbidden">false</termNote></termSec>
+<termSec><term>Düse</term><termNote type="forbidden">true</termNote></termSec></langSec>
+</conceptEntry></body></text></tbx>"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("content", [TBX_2008, TBX_2019], ids=["2008", "2019"])
+def test_tbx(read, content, encoding):
+    assert read(content.encode(encoding)) == {"nozzle": ["Sprühdüse", "-Düse"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("en,fr\nnozzle,buse\n", "has terms in en, fr, but the translation is from en to de"),
+        ("nozzle,buse,EN,FR\n", "has terms in en, fr, but"),
+        ("Düse,EN,DE\nGehäuse,EN,DE\n", "cannot tell which of 3 columns"),
+        (TBX_2019[:-9], "not well-formed XML"),
+        ('<?xml version="1.0"?><tmx/>', "export the termbase as TBX"),
+        (b"PK\x03\x04 and no more", "cannot be read as a workbook"),
+        (bytes(range(255)), "save it as UTF-8"),
+    ],
+    ids=lambda value: str(value[:20]),
+)
+def test_refusals_name_their_cause(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize("name", ["min_good", "basic_good", "core_structure_good"])
+def test_the_standards_own_files(data, name):
+    glossary = Glossary.read(data / "formats" / "tbx" / f"{name}.tbx").for_languages("en", "es")
+    assert [match.targets for match in glossary.matches("Black holes in open clusters")] == [
+        ("agujero negro",),
+        ("cúmulo abierto",),
+    ]

@@ -1,7 +1,8 @@
-"""`sgnmt evaluate`: score translations against references and against their terms."""
+"""`sgnmt evaluate`: score translations against references, and check them against their source and its terms."""
 
 import argparse
 import json
+from collections import Counter
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
@@ -10,30 +11,38 @@ from sgnmt_py.constraints.glossary import Glossary
 from sgnmt_py.constraints.inputs import SourceFile, required_of
 from sgnmt_py.constraints.phrases import parse_constraints
 from sgnmt_py.errors import SetupError
-from sgnmt_py.files import read_lines
+from sgnmt_py.files import printable, read_lines
 from sgnmt_py.sentence import Sentence
 
 if TYPE_CHECKING:
+    from sgnmt_py.documents.markup import Markup
+    from sgnmt_py.experiments.checks import Finding
     from sgnmt_py.experiments.metrics import Scores, Terms
 
 _METRICS = ("bleu", "chrf", "ter")
+_SOURCE_CHECKS = ("placeholder", "tag", "number", "omission")
+_FINDINGS_SHOWN = 20
 
 
 def _parser() -> Parser:
     parser = Parser(
         prog="sgnmt evaluate",
         description="Score translations: BLEU, chrF, TER and term use. Each output after the first is compared with "
-        "the first by paired bootstrap resampling.",
+        "the first by paired bootstrap resampling. With the source, list the lines that lose a placeholder, tag, "
+        "number, term or part of their text.",
     )
     add = parser.add_argument
     add("outputs", nargs="+", metavar="OUTPUT", help="translations, one on each line; - is standard input")
     add("--reference", "--trg_test", "-r", action="append", default=[], metavar="FILE", help="repeat for several")
-    add("--src_test", metavar="FILE", help="the source: for --glossary, or with constraints of its own")
+    add("--src_test", metavar="FILE", help="the source, to check against; it may have constraints of its own")
     add("--constraints", nargs="?", const="", metavar="FILE", help="tab-separated phrases, as for decode.py")
-    add("--glossary", metavar="FILE", help="CSV or TSV of source and target terms")
+    add("--glossary", metavar="FILE", help="a termbase, as for decode.py")
+    add("--src_lang", metavar="CODE", help="for the termbase, lemmas and sentences (default: the termbase's first)")
+    add("--trg_lang", metavar="CODE", help="(default: its second)")
+    add("--copy_patterns", metavar="FILE", help="regular expressions for further placeholders, as for decode.py")
     add("--metrics", help=f"a comma-separated choice; default {','.join(_METRICS)}")
     add_tokenize(parser)
-    add("--json", action="store_true", help="print JSON, which also lists the lines that miss a term")
+    add("--json", action="store_true", help="print JSON, which lists every finding")
     return parser
 
 
@@ -50,8 +59,10 @@ def run(argv: list[str]) -> int:
         "--metrics and --tokenize need a --reference": (options.metrics or options.tokenize) and not options.reference,
         "--tokenize affects only bleu: leave it out": options.tokenize and "bleu" not in metrics,
         "--glossary needs the source sentences: give --src_test": options.glossary and not options.src_test,
+        "--src_lang, --trg_lang and --copy_patterns need the source: give --src_test": not options.src_test
+        and (options.src_lang or options.trg_lang or options.copy_patterns),
         "an output is named twice: name each once": len(set(options.outputs)) < len(options.outputs),
-        "there is nothing to score against: give --reference, --constraints, or --src_test with --glossary": not (
+        "there is nothing to score against: give --reference, --src_test or --constraints": not (
             options.reference or options.constraints or options.src_test
         ),
     }
@@ -64,17 +75,31 @@ def run(argv: list[str]) -> int:
     sentences = _sentences(options) if options.src_test else []
     count = shared_length(lines | ({options.src_test: [each.text for each in sentences]} if options.src_test else {}))
     lines = {path: texts[:count] for path, texts in lines.items()}
-    terms = _terms(options, sentences[:count] or [Sentence("")] * count, lines.get(options.constraints, [""] * count))
+    sentences = sentences[:count]
 
+    from sgnmt_py.documents.markup import Markup
+    from sgnmt_py.experiments.checks import check
     from sgnmt_py.experiments.metrics import evaluate
 
-    outputs, references = {path: lines[path] for path in options.outputs}, [lines[path] for path in options.reference]
+    markup = Markup([line.strip() for line in read_lines(options.copy_patterns)] if options.copy_patterns else ())
+    terms = _terms(options, sentences or [Sentence("")] * count, lines.get(options.constraints, [""] * count), markup)
+    outputs = {path: lines[path] for path in options.outputs}
+    references = [lines[path] for path in options.reference]
+    findings: dict[str, list[Finding]] = {path: [] for path in outputs}
+    for path in outputs if sentences else ():
+        sources = [sentence.text for sentence in sentences]
+        findings[path] = check(sources, outputs[path], markup, options.src_lang, options.trg_lang)
     systems, signatures = evaluate(outputs, references, terms, metrics, options.tokenize)
     if options.json:
-        records = [asdict(system) for system in systems]
+        records = [
+            asdict(system) | {"findings": [each._asdict() for each in findings[system.name]]} for system in systems
+        ]
         print(json.dumps({"sentences": count, "outputs": records, "signatures": signatures}, ensure_ascii=False))
     else:
-        print(_table(systems), *(f"{name}|{signature}" for name, signature in signatures.items()), sep="\n")
+        rows = [_cells(system) | (_counts(findings[system.name]) if sentences else {}) for system in systems]
+        print(_table(rows), *(f"{name}|{signature}" for name, signature in signatures.items()), sep="\n")
+        for path in outputs:
+            _print_findings(path, findings[path])
     return 0
 
 
@@ -98,27 +123,41 @@ def _sentences(options: argparse.Namespace) -> list[Sentence]:
     return list(source)
 
 
-def _terms(options: argparse.Namespace, sentences: list[Sentence], items: list[str]) -> "list[Terms] | None":
-    from sgnmt_py.documents.markup import Markup, reading
+def _terms(
+    options: argparse.Namespace, sentences: list[Sentence], items: list[str], markup: "Markup"
+) -> "list[Terms] | None":
+    from sgnmt_py.documents.markup import reading
     from sgnmt_py.experiments.metrics import Terms
 
     # As in decoding, a glossary's terms do not match inside tags and placeholders.
-    sentences = [replace(sentence, text=reading(Markup().atoms(sentence.text))) for sentence in sentences]
-    glossary = Glossary.read(options.glossary) if options.glossary else None
+    sentences = [replace(sentence, text=reading(markup.atoms(sentence.text))) for sentence in sentences]
+    glossary = None
+    if options.glossary:
+        glossary = Glossary.read(options.glossary).for_languages(options.src_lang, options.trg_lang)
     terms = [
         Terms(required_of(sentence, item, glossary), parse_constraints(sentence.avoid))
         for sentence, item in zip(sentences, items, strict=True)
     ]
     if options.glossary or options.constraints or any(each.required or each.avoided for each in terms):
         return terms
-    if options.src_test:
-        raise SetupError(f"{options.src_test} has no constraints: add --glossary, or leave --src_test out")
     return None
 
 
-def _table(systems: "list[Scores]") -> str:
-    rows = [_cells(system) for system in systems]
-    rows.insert(0, {heading: heading for heading in rows[0]})
+def _print_findings(path: str, findings: "list[Finding]") -> None:
+    for line, check, message in findings[:_FINDINGS_SHOWN]:
+        print(f"{path}:{line}: {check}: {printable(message)}")
+    if len(findings) > _FINDINGS_SHOWN:
+        print(f"{path}: and {len(findings) - _FINDINGS_SHOWN:,} more, which --json lists")
+
+
+def _counts(findings: "list[Finding]") -> dict[str, str]:
+    """How many lines fail each check."""
+    lines = Counter(check for check, _ in {(finding.check, finding.line) for finding in findings})
+    return {f"{check}s": str(lines[check]) for check in _SOURCE_CHECKS}
+
+
+def _table(rows: list[dict[str, str]]) -> str:
+    rows = [{heading: heading for heading in rows[0]}, *rows]
     widths = {heading: max(len(row[heading]) for row in rows) for heading in rows[0]}
     return "".join("  ".join(row[name].ljust(width) for name, width in widths.items()).rstrip() + "\n" for row in rows)
 

@@ -17,7 +17,7 @@ def build_constraints(options: Options, source: Iterable[str | Sentence]) -> Pre
     required = bool(options.constraints or options.glossary or options.auto_constraints)
     if not (in_source or required):
         if options.constraint_bonus is not None:
-            raise SetupError("--constraint_bonus has no effect without --constraints, --glossary or a .jsonl source")
+            raise SetupError("--constraint_bonus has no effect without --constraints, --glossary or JSON Lines")
         return None
     from sgnmt_py.predictors.constraints import Constraints
 

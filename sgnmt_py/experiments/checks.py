@@ -99,7 +99,7 @@ def _lost_and_added(source: _Line, output: _Line, kinds: tuple[Kind, ...]) -> It
 
 
 def _numbers(source: str, output: str) -> Iterator[str]:
-    """Separators may change: `1,000.50` is kept by `1 000,5`, and `8:00 pm` by `20 Uhr`."""
+    """Separators may change: `1,000.50` is kept by `1 000,50`, and `8:00 pm` by `20 Uhr`."""
     kept = Counter(_digit_groups(output)) | Counter(_digit_groups(_THOUSANDS_SPACE.sub("", output)))
     for number in _NUMBER.finditer(_THOUSANDS_SPACE.sub(",", source)):
         groups = _digit_groups(number[0])
@@ -117,7 +117,9 @@ def _digit_groups(text: str) -> list[str]:
     groups = []
     for number in _NUMBER.finditer(_THOUSANDS_MARK.sub("", text)):
         whole, *parts = ("".join(str(int(digit)) for digit in run) for run in re.findall(r"\d+", number[0]))
-        groups += [whole.lstrip("0") or "0", *filter(None, (part.strip("0") for part in parts))]
+        if len(parts) > 1:  # a date, and no fraction
+            parts = [part.lstrip("0") for part in parts]
+        groups += [whole.lstrip("0") or "0", *(part for part in parts if part.strip("0"))]
     return groups
 
 

@@ -78,7 +78,7 @@ def test_the_table(evaluate):
         ("empty -r reference", "empty is empty"),
         ("missing -r reference", "cannot read missing"),
         ("poor --glossary glossary", "give --src_test"),
-        ("poor --src_test source", "has no constraints"),
+        ("poor -r reference --trg_lang de", "need the source"),
         ("poor -r reference --metrics comet", "choose --metrics"),
     ],
 )
@@ -93,3 +93,20 @@ def test_a_tab_in_a_glossarys_source_is_read_as_in_decoding(evaluate, tmp_path, 
     (tmp_path / "tabbed").write_text("A dog runs.\tHund\n")
     scores = evaluate(f"short --src_test tabbed --glossary glossary {option} --json")
     assert scores["outputs"][0]["terms"]["required"] == required
+
+
+def test_a_source_alone_is_enough_to_find_damage(evaluate, tmp_path):
+    (tmp_path / "strings").write_text("Hello.\nDelete @name@ and 12 files?\n")
+    (tmp_path / "damaged").write_text("Hallo.\nAlle 21 Dateien entfernen?\n")
+    (tmp_path / "patterns").write_text("@\\w+@\n")
+    heading, row, _, *findings = evaluate("damaged --src_test strings --copy_patterns patterns").splitlines()
+    assert dict(zip(heading.split(), row.split(), strict=True)) == {
+        "output": "damaged",
+        "placeholders": "1",
+        "tags": "0",
+        "numbers": "1",
+        "omissions": "0",
+    }
+    assert findings == ["damaged:2: placeholder: lost @name@", "damaged:2: number: lost 12"]
+    (output,) = evaluate("damaged --src_test strings --json")["outputs"]
+    assert output["findings"] == [{"line": 2, "check": "number", "message": "lost 12"}]

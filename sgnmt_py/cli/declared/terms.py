@@ -6,7 +6,7 @@ INLINE = ""  # --constraints with no file
 
 CONSTRAINTS = [
     Option("constraints", "tab-separated phrases for each line; with no file, they follow the source after a tab"),
-    Option("glossary", "source and target terms, as CSV or TSV"),
+    Option("glossary", "a termbase: CSV, TSV, a workbook, TBX, or the export of DeepL, IATE, memoQ or OmegaT"),
     Option("auto_constraints", "a word table from sgnmt constraints, to translate each line's rarest words by"),
     Option("constraint_bonus", "reward each phrase by this much, and do not require it", float),
 ]

@@ -2,24 +2,29 @@
 
 import os
 import re
-from argparse import ArgumentTypeError
+import sys
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sgnmt_py.cli.declared import GROUPS
 from sgnmt_py.cli.experiment import Experiment, experiment_parser
 from sgnmt_py.cli.options import Options, base_name, read_options
+from sgnmt_py.cli.parser import Parser
 from sgnmt_py.cli.values import numbers
 from sgnmt_py.errors import SetupError
+from sgnmt_py.files import read_lines
 from sgnmt_py.saving import FolderDraft
 
 if TYPE_CHECKING:
     from sgnmt_py.experiments.comparison import Comparison
 
 MAX_SIZE = 100_000
-_FILES = ("table.md", "table.tex", "table.csv", "plot.svg", "index.html")
+_FILES = ("table.md", "table.tex", "table.csv", "vocabulary.md", "plot.svg", "index.html")
+_TRANSLATIONS = r"row[0-9]{2,}\.[a-z0-9-]*\.txt"
+_LONGEST_NAME = 80
 _LATTICE_SOURCES = {"fst_path", "hiero_path"}
 _OWN_TO_EACH_SYSTEM = {
     *(option.name for option in GROUPS["search"]),
@@ -58,63 +63,114 @@ class _Further(Options):
         self._own.refuse_inert(present)
 
 
-def run(argv: list[str]) -> int:
+def _parser() -> Parser:
     parser = experiment_parser(
         "compare", "Compare n-best rescoring with search in the lattices that the lists are from."
     )
     add = parser.add_argument
-    add("--out", metavar="FOLDER", help=f"gets {', '.join(_FILES)}")
+    add("--out", metavar="FOLDER", help=f"gets each row's translations, {', '.join(_FILES)}")
     add("--sizes", type=_counts, default=[10, 100], metavar="N,N", help="of the n-best lists (default: 10,100)")
     add("--beams", type=_counts, default=[], metavar="N,N", help="add a row for each beam")
     add("--prune", type=_thresholds, default=[], metavar="X,X", help="add a row for each pruning threshold")
     add("--search_errors", action="store_true", help="add exact search, which is slow, and count the others' errors")
-    add("--also", action="append", default=[], metavar="FILE", help="add a row for this config file; may be repeated")
-    experiment = Experiment(parser, argv)
+    repeatable = {
+        "--also": ("FILE", "add a row for this config file"),
+        "--metric": ("FILE.py:FUNCTION", "add a column for your own metric"),
+        "--ensemble": ("MODEL", "add a column for each row decoded with this translation model as well"),
+    }
+    for name, (metavar, meaning) in repeatable.items():
+        add(name, action="append", default=[], metavar=metavar, help=f"{meaning}; may be repeated")
+    add("--src_train", metavar="FILE", help="the training text of the system that made the lattices, for OOV rates")
+    add("--trg_train", metavar="FILE", help="its translations")
+    add("--vocabulary_size", type=int, metavar="N", help="take the neural vocabulary to be its N most frequent words")
+    return parser
+
+
+def run(argv: list[str]) -> int:
+    experiment = Experiment(_parser(), argv)
     own, options = experiment.own, experiment.options
-    if "fst" not in options.predictors or {"nmt", "nlm"}.isdisjoint(options.predictors):
-        raise SetupError("a comparison needs a neural model and lattices: give --predictors nmt,fst at the least")
-    if not options.use_fst_weights:
-        raise SetupError("the lists are ranked by the lattices' scores: drop --use_fst_weights, and weigh fst by 0")
-    if own.out == "":
-        parser.error("--out needs the name of a folder")
+    _check(own, options)
     from sgnmt_py.search.exact import EXACT_SEARCHES
 
     limit = options.max_node_expansions
     if own.search_errors and options.decoder not in EXACT_SEARCHES:
         options.given.pop("max_node_expansions", None)  # it is for the exact row alone
-    if limit is not None and limit < 1:
-        parser.error("--max_node_expansions must be 1 or more")
     further = {Path(path).stem: _Further(options, path) for path in own.also}
     if len(further) < len(own.also):
         raise SetupError("a row of --also is named after its file, so give the files different names")
     experiment.refuse_output_options(*further.values())
-    with _report_draft(own.out, experiment.inputs(*further.values())) if own.out else nullcontext() as draft:
-        return _compare(experiment, further, limit, draft)
+    inputs = experiment.inputs(*further.values()) + [address.rpartition(":")[0] for address in own.metric]
+    inputs = list(filter(None, [*inputs, own.src_train, own.trg_train]))
+    names = "|".join([*map(re.escape, _FILES), _TRANSLATIONS])
+    with FolderDraft(own.out, "--out", inputs, label="report", names=names) if own.out else nullcontext() as draft:
+        with redirect_stdout(sys.stderr):  # what a plug-in prints must not enter the table
+            comparison = _compare(experiment, further, limit)
+        _report(comparison, draft, experiment)
+    return 1 if comparison.corpus.failed else 0
 
 
-def _report_draft(folder: str, inputs: list[str]) -> FolderDraft:
-    return FolderDraft(folder, "--out", inputs, label="report", names="|".join(map(re.escape, _FILES)))
+def _check(own: Namespace, options: Options) -> None:
+    if "fst" not in options.predictors or {"nmt", "nlm"}.isdisjoint(options.predictors):
+        raise SetupError("a comparison needs a neural model and lattices: give --predictors nmt,fst at the least")
+    if not options.use_fst_weights:
+        raise SetupError("the lists are ranked by the lattices' scores: drop --use_fst_weights, and weigh fst by 0")
+    if own.out == "":
+        raise SetupError("--out needs the name of a folder")
+    if "" in own.ensemble:
+        raise SetupError("--ensemble needs the name or folder of a model")
+    for name, value in (("max_node_expansions", options.max_node_expansions), ("vocabulary_size", own.vocabulary_size)):
+        if value is not None and value < 1:
+            raise SetupError(f"--{name} must be 1 or more")
+    if (own.src_train or own.trg_train or own.vocabulary_size) and not (own.src_train and own.trg_train):
+        raise SetupError(
+            "vocabularies are counted on both sides of the training text: give --src_train and --trg_train"
+        )
 
 
-def _compare(experiment: Experiment, further: dict[str, _Further], limit: int | None, draft: FolderDraft | None) -> int:
-    own, options = experiment.own, experiment.options
-    corpus, system = experiment.corpus(), experiment.system(options)
-    systems = {name: experiment.system(each) for name, each in further.items()}
+def _compare(experiment: Experiment, further: dict[str, _Further], limit: int | None) -> "Comparison":
+    from sgnmt_py.experiments.comparison import compare
+    from sgnmt_py.experiments.coverage import Training, WordCounts
+    from sgnmt_py.experiments.rows import Plan
 
-    from sgnmt_py.experiments.comparison import Plan, compare
-    from sgnmt_py.experiments.report import tables
-
-    plan = Plan(own.sizes, own.beams, own.prune, own.search_errors, limit, systems)
-    comparison = compare(
+    own = experiment.own
+    corpus = experiment.corpus()
+    training = None
+    if own.src_train:
+        source, target = (WordCounts.of(read_lines(path)) for path in (own.src_train, own.trg_train))
+        if not (source.words and target.words):
+            raise SetupError("--src_train or --trg_train has no words: give the training text, a sentence on each line")
+        training = Training(source, target, own.vocabulary_size)
+    system = experiment.system(experiment.options)
+    plan = Plan(
+        sizes=own.sizes,
+        beams=own.beams,
+        thresholds=own.prune,
+        exact=own.search_errors,
+        max_node_expansions=limit,
+        systems={name: experiment.system(each) for name, each in further.items()},
+        ensemble=list(map(experiment.translation_model, own.ensemble)),
+        metrics=own.metric,
+        training=training,
+    )
+    return compare(
         system, corpus, plan, lambda row: experiment.say(f"{row.name}: {row.bleu:.2f} BLEU, {row.run.seconds:.1f} s")
     )
+
+
+def _report(comparison: "Comparison", draft: FolderDraft | None, experiment: Experiment) -> None:
+    from sgnmt_py.experiments.report import tables
+    from sgnmt_py.experiments.report.verdict import verdict
+
     try:
         if draft:
             _save(comparison, draft)
-            experiment.say(f"open {os.path.join(own.out, _FILES[-1])}")
+            experiment.say(f"open {os.path.join(experiment.own.out, _FILES[-1])}")
     finally:  # neither a full disk nor a closed pipe loses the results
-        print(tables.as_terminal(tables.cells(comparison.rows)), f"BLEU|{comparison.signature}", sep="\n")
-    return 1 if corpus.failed else 0
+        print(tables.as_terminal(tables.cells(comparison.rows)), f"BLEU|{comparison.signature}", sep="\n", flush=True)
+        if experiment.own.src_train:
+            print("\n" + tables.as_terminal(tables.coverage_cells(comparison.coverage)), end="", flush=True)
+    for sentence in verdict(comparison):
+        experiment.say(sentence)
 
 
 def _save(comparison: "Comparison", draft: FolderDraft) -> None:
@@ -122,6 +178,12 @@ def _save(comparison: "Comparison", draft: FolderDraft) -> None:
 
     table = tables.cells(comparison.rows)
     texts = [write(table) for write in (tables.as_markdown, tables.as_latex, tables.as_csv)]
-    for name, text in zip(_FILES, [*texts, plots.cost_plot(comparison), page.page(comparison)], strict=True):
+    texts += [tables.as_markdown(tables.coverage_cells(comparison.coverage))]
+    texts += [plots.cost_plot(comparison), page.page(comparison)]
+    for name, text in zip(_FILES, texts, strict=True):
         draft.write(name, [text.encode()])
+    for number, row in enumerate(comparison.systems, 1):
+        name = "-".join(re.findall("[a-z0-9]+", row.name.lower()))[:_LONGEST_NAME]
+        lines = (re.sub("[\r\n]", " ", text) + "\n" for text in row.run.texts)
+        draft.write(f"row{number:02}.{name}.txt", map(str.encode, lines))
     draft.swap_in()

@@ -80,6 +80,13 @@ class Experiment:
         gc.freeze()  # or each full collection walks through all of PyTorch, and counts towards some row's time
         return system
 
+    def translation_model(self, path: str) -> "Predictor":
+        """Another `nmt`, with the options of the first."""
+        from sgnmt_py.cli.builder import PredictorBuilder
+
+        options = Options(self.options.given | {"predictors": ["nmt"], "nmt_path": path})
+        return PredictorBuilder(options, self._networks).build("nmt")
+
     def say(self, text: str) -> None:
         if not self.options.is_quiet:
             print(printable(text), file=sys.stderr, flush=True)

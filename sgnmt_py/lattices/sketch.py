@@ -19,6 +19,7 @@ from sgnmt_py.lattices.operations import backward, forward
 from sgnmt_py.lattices.running_text import variants
 from sgnmt_py.saving import write_file
 
+DECIMALS = 3  # of the scores that a script can read
 _ROW_HEIGHT, _GAP, _LETTER_WIDTH = 28, 12, 7.3
 _SCORE_LETTERS = 8  # room for a score, also after the report has weighted it
 _STYLE = """
@@ -177,4 +178,4 @@ def _curve(start: _Point, end: _Point) -> str:
 
 
 def _score(score: float) -> str:
-    return f'<tspan data-score="{round(score, 4)}">{score:z.2f}</tspan>'
+    return f'<tspan data-score="{round(float(score), DECIMALS)}">{score:z.2f}</tspan>'

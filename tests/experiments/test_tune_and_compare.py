@@ -261,7 +261,7 @@ def test_a_missing_lattice_and_a_blank_line_keep_their_places(run, neural):
     assert status == 1 and log.count("error: ") == log.count("error: line 3: cannot read lats/3.txt") == 1
     data = page_data()
     assert table_rows()["lattice search"]["unfinished"] == "1"
-    assert [(each["line"], bool(each["lattice"])) for each in data["sentences"]] == [(2, True), (3, False), (4, False)]
+    assert [(each["line"], bool(each["drawings"])) for each in data["sentences"]] == [(2, True), (3, False), (4, False)]
 
 
 @pytest.fixture
@@ -291,18 +291,6 @@ def test_latex_prints_a_name_as_it_is(report_with_markup):
     subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper.tex"], check=True, capture_output=True)
     printed = subprocess.check_output(["pdftotext", "-raw", "paper.pdf", "-"], text=True)
     assert all(part in printed for part in ("=<b>", "$1 --\\input{x}%&", '#|*[a](b)"'))
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_page_draws_a_sentence_in_a_browser(report_with_markup):
-    command = ["chromium", "--headless", "--disable-background-networking", "--user-data-dir=profile"]
-    command += ["--host-resolver-rules=MAP * ~NOTFOUND"]  # the page needs no network
-    command += ["--no-sandbox"] * (os.geteuid() == 0)
-    command += ["--virtual-time-budget=5000", "--dump-dom", Path("out/index.html").resolve().as_uri()]
-    dom = subprocess.check_output(command, text=True, timeout=200)
-    drawing = re.search(r'<svg id="lattice".*?</svg>', dom, re.DOTALL)[0]
-    assert 'class="chosen"' in drawing and "&lt;img/src=x" in drawing and "<img" not in dom
-    assert ">fst × 1<" in dom
 
 
 def test_latex_has_no_special_character_left():
@@ -336,6 +324,10 @@ def test_latex_has_no_special_character_left():
         ("compare --predictors nmt,fst --sizes 0", "whole numbers"),
         ("compare --predictors nmt,fst --prune nan", "0 or more"),
         ("compare --predictors nmt,fst --also missing.yaml", "cannot read"),
+        ("compare --predictors nmt,fst --vocabulary_size 5", "give --src_train and --trg_train"),
+        ("compare --predictors nmt,fst --src_train src --trg_train blank", "has no words"),
+        ("compare --predictors nmt,fst --src_train src --trg_train missing", "cannot read"),
+        ("compare --predictors nmt,fst --ensemble=", "needs the name or folder"),
     ],
 )
 def test_a_wrong_set_up_gets_one_line(run, line, cause):

@@ -1,133 +1,176 @@
-// Shows one sentence. Text from the data only ever enters the page as text nodes.
+// Shows one sentence. The address alone says which, as in #12 or #12&system=3&rival=5: the controls only change it.
+// Users' text enters the page as text nodes, or escaped in a lattice's SVG.
 "use strict";
 const byId = (id) => document.getElementById(id);
-const lineInput = byId("line"), systemInput = byId("system"), rivalInput = byId("rival");
-let systems, sentences;
-const ROW_HEIGHT = 28, GAP = 14, LETTER_WIDTH = 7.3;
+const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
+let data;
 
-function addRow(table, texts) {
-  const row = table.insertRow();
-  for (const text of texts) Object.assign(row.insertCell(), { textContent: text, dir: "auto" });
-  return row;
+function add(parent, tag, properties) {
+  return parent.appendChild(Object.assign(document.createElement(tag), properties));
 }
 
-function addShape(parent, name, attributes, text = "") {
-  const shape = document.createElementNS(parent.namespaceURI, name);
-  for (const [key, value] of Object.entries(attributes)) shape.setAttribute(key, value);
-  shape.textContent = text;
-  return parent.appendChild(shape);
+const figure = (value) => value.toFixed(2).replace(/^-(0\.00)$/, "$1");
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+// The address
+
+function addressedView() {
+  const [line, ...rest] = location.hash.slice(1).split("&");
+  const settings = new URLSearchParams(rest.join("&"));
+  const system = (name, usual) => (/^\d+$/.test(settings.get(name)) && data.systems[settings.get(name)] ? +settings.get(name) : usual);
+  return { line: line || String(data.sentences[0].line), system: system("system", data.main), rival: system("rival", data.rival) };
 }
 
-function showOutputs(sentence, chosen) {
-  const table = byId("outputs");
-  table.replaceChildren();
-  addRow(table, ["source", sentence.source]);
-  for (const reference of sentence.references) addRow(table, ["reference", reference]);
-  sentence.outputs.forEach((output, number) => {
-    const row = addRow(table, [systems[number].name, output.text]);
-    row.className = number === chosen ? "main" : "";
-    row.style.cursor = "pointer";
-    row.onclick = () => { systemInput.selectedIndex = number; show(); };
+function go(change) {
+  const { line, system, rival } = { ...addressedView(), ...change };
+  const hash = `#${line}` + (system === data.main ? "" : `&system=${system}`) + (rival === data.rival ? "" : `&rival=${rival}`);
+  if (hash !== location.hash) history.pushState(null, "", hash);
+  show();
+}
+
+function followAddress() {
+  show();
+  if (location.hash) byId("sentences").scrollIntoView();
+}
+
+// The translations
+
+// Whether each of `own` is in a longest subsequence that it has in common with `other`.
+function inCommon(own, other) {
+  const longest = Array.from({ length: own.length + 1 }, () => new Uint16Array(other.length + 1));
+  for (let i = own.length - 1; i >= 0; i--) {
+    for (let j = other.length - 1; j >= 0; j--) {
+      longest[i][j] = own[i] === other[j] ? longest[i + 1][j + 1] + 1 : Math.max(longest[i + 1][j], longest[i][j + 1]);
+    }
+  }
+  let j = 0;
+  return own.map((word, i) => {
+    while (j < other.length && word !== other[j] && longest[i][j + 1] > longest[i + 1][j]) j++;
+    const isShared = word === other[j];
+    if (isShared) j++;
+    return isShared;
   });
 }
 
-function showWords(words, weights) {
+function addMarked(parent, text, otherText) {
+  const segments = (whole) => Array.from(segmenter.segment(whole), (each) => each.segment);
+  const isWord = (segment) => segment.trim() !== "";
+  const shared = inCommon(segments(text).filter(isWord), segments(otherText).filter(isWord));
+  for (const segment of segments(text)) {
+    if (isWord(segment) && !shared.shift()) add(parent, "mark", { textContent: segment });
+    else parent.append(segment);
+  }
+}
+
+function showOutputs({ source, references, outputs }, view) {
+  const list = byId("outputs");
+  const addEntry = (name, text, score) => {
+    const entry = add(list, "div");
+    add(entry, "span", { className: "name", textContent: name });
+    add(entry, "span", { className: "text", textContent: text, dir: "auto" });
+    add(entry, "span", { className: "score", textContent: score });
+    return entry;
+  };
+  list.replaceChildren();
+  addEntry("source", source, "");
+  for (const reference of references) addEntry("reference", reference, "");
+  outputs.forEach((output, number) => {
+    const { name, comparable } = data.systems[number];
+    const score = output.words ? figure(output.score) : "";
+    const entry = addEntry(name, "", comparable || !score ? score : `(${score})`);
+    const text = entry.querySelector(".text");
+    addMarked(text, output.text, outputs[number === view.system ? view.rival : view.system].text);
+    if (output.fault) add(text, "span", { className: "fault", textContent: output.fault });
+    entry.classList.add("system");
+    entry.classList.toggle("main", number === view.system);
+    entry.classList.toggle("rival", number === view.rival);
+    entry.onclick = () => go({ system: number });
+  });
+}
+
+// One translation's scores
+
+function showWords({ words, totals, score }, { weights, averages }) {
   const table = byId("words");
   table.replaceChildren();
-  addRow(table, ["predictor × weight", "total", ...words.map((word) => word[0])]).className = "main";
-  weights.forEach(([name, weight], number) => {
-    const scores = words.map((word) => word[number + 1]), total = scores.reduce((sum, score) => sum + score, 0);
-    const row = addRow(table, [`${name} × ${weight}`, total.toFixed(1), ...scores.map((score) => score.toFixed(2))]);
-    scores.forEach((score, at) => {
-      const colour = weight * score < 0 ? "209 96 15" : "43 138 62";
-      row.cells[at + 2].style.background = `rgb(${colour} / ${Math.min(0.6, Math.abs(weight * score) / 10)})`;
-    });
-  });
-}
-
-// A state's column is its longest distance from the start, and an arc's word stands in the column that it leaves.
-// Arcs come sorted by the state that they leave, and lead to higher states.
-// The marks around a word keep right-to-left script from reordering its score.
-function layOut(arcs, path) {
-  const depths = new Map(), columns = [], places = new Map();
-  for (const [id, from, to, word, score] of arcs) {
-    const depth = depths.get(from) ?? 0;
-    depths.set(from, depth).set(to, Math.max(depths.get(to) ?? 0, depth + 1));
-    (columns[depth] ??= []).push({ id, from, to, label: `\u2068${word}\u2069 ${score.toFixed(1)}`, score, chosen: path.has(id) });
-  }
-  const incoming = new Map(), mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
-  let x = GAP / 2, height = 0;
-  for (const column of columns.filter(Boolean)) {
-    const arrival = (arc) => mean(incoming.get(arc.from) ?? [0]);
-    column.sort((a, b) => arrival(a) - arrival(b) || a.from - b.from || b.score - a.score);
-    const width = LETTER_WIDTH * Math.max(...column.map((arc) => arc.label.length));
-    column.forEach((arc, row) => Object.assign(arc, { x: x + GAP, y: ROW_HEIGHT * (row - (column.length - 1) / 2), width }));
-    for (const arc of column) {
-      places.set(arc.from, { x, y: mean(column.filter((other) => other.from === arc.from).map((other) => other.y)) });
-      incoming.set(arc.to, [...(incoming.get(arc.to) ?? []), arc.y]);
+  if (!words) return void add(table, "caption", { textContent: "No translation." });
+  const addRow = (texts, scores = []) => {
+    const row = table.insertRow();
+    for (const text of texts) add(row, "td", { textContent: text, dir: "auto" });
+    for (const value of scores) {
+      const colour = `rgb(${value < 0 ? "209 96 15" : "43 138 62"} / ${Math.min(0.6, Math.abs(value) / 10)})`;
+      add(row, "td", { textContent: figure(value) }).style.background = colour;
     }
-    x += width + 3 * GAP;
-    height = Math.max(height, ROW_HEIGHT * column.length);
-  }
-  for (const [state, heights] of incoming) if (!places.has(state)) places.set(state, { x, y: mean(heights) });
-  return { boxes: columns.flat(), places, width: x + GAP, height };
+    return row;
+  };
+  addRow(["predictor × weight", "total", ...words.map(([word]) => word)]).className = "main";
+  const weighted = (scores) => scores.map((value, number) => value * weights[number][1]);
+  const columns = words.map(([, ...scores]) => weighted(scores));
+  weights.forEach(([name, weight], number) => {
+    addRow([`${name} × ${+weight.toPrecision(6)}`, figure(weight * totals[number])], columns.map((column) => column[number]));
+  });
+  const total = averages ? sum(weighted(totals)) : score;
+  addRow([averages ? "sum" : "sum: model score", figure(total)], columns.map(sum)).style.fontWeight = 600;
+  if (averages) addRow(["per token: model score", figure(score)]).style.fontWeight = 600;
 }
 
-function showLattice(lattice, path) {
-  const svg = byId("lattice"), { boxes, places, width, height } = layOut(lattice?.arcs ?? [], new Set(path));
-  byId("caption").textContent = !lattice ? "This line has no lattice." :
-    `${boxes.length} of its ${lattice.size} arcs, each with its word and score: the best paths, and those that were chosen. ` +
-    "A ring marks where a string may end. " +
-    (path ? "This system's path is blue." : "This system chose no path in this lattice.");
-  svg.replaceChildren();
-  Object.entries({ width, height, viewBox: `0 ${-height / 2} ${width} ${height}` }).forEach((pair) => svg.setAttribute(...pair));
-  const curve = (a, b) => `M${a.x} ${a.y}C${(a.x + b.x) / 2} ${a.y} ${(a.x + b.x) / 2} ${b.y} ${b.x} ${b.y}`;
-  boxes.sort((a, b) => a.chosen - b.chosen);
-  const group = (box) => addShape(svg, "g", { class: box.chosen ? "chosen" : "" });
-  for (const box of boxes) {
-    const d = curve(places.get(box.from), box) + curve({ x: box.x + box.width, y: box.y }, places.get(box.to));
-    addShape(group(box), "path", { d });
-  }
-  for (const [state, { x, y }] of places) {
-    addShape(svg, "circle", { cx: x, cy: y, r: 3, fill: "#555" });
-    if (lattice.finals.includes(state)) addShape(svg, "circle", { cx: x, cy: y, r: 6, fill: "none", stroke: "#555" });
-  }
-  for (const box of boxes) {
-    const parent = group(box);
-    addShape(parent, "rect", { x: box.x, y: box.y - 10, width: box.width, height: 20, rx: 4 });
-    addShape(parent, "text", { x: box.x + box.width / 2, y: box.y + 4 }, box.label);
+function showLattice(drawing, path, weight) {
+  const lattice = byId("lattice");
+  lattice.innerHTML = drawing?.svg ?? "";
+  byId("caption").textContent = !drawing ? "This line has no lattice." :
+    `${drawing.caption}: the best paths, and those that a system chose. A ring marks where a string may end. ` +
+    (path ? `This system's path is blue, and scores are multiplied by its lattice weight of ${+weight.toPrecision(6)}, as in the table.` :
+      "This system chose no path in it, and scores are unweighted.");
+  for (const score of lattice.querySelectorAll("[data-score]")) score.textContent = figure(score.dataset.score * (path ? weight : 1));
+  for (const arc of path ?? []) {
+    for (const shape of lattice.querySelectorAll(`[data-arc="${arc}"]`)) {
+      shape.classList.add("chosen");
+      shape.parentNode.append(shape); // on top of the others
+    }
   }
 }
 
 function show() {
-  const sentence = sentences[lineInput.value - sentences[0].line], chosen = systemInput.selectedIndex;
+  const view = addressedView();
+  const { sentences, systems } = data;
+  const line = /^\d+$/.test(view.line) ? +view.line : NaN;
+  const sentence = sentences[line - sentences[0].line];
+  byId("line").value = Number.isFinite(+view.line) ? +view.line : "";
+  byId("system").selectedIndex = view.system;
+  byId("rival").selectedIndex = view.rival;
+  const differs = ({ outputs }) => outputs[view.system].text !== outputs[view.rival].text;
+  const targets = {
+    previous: sentences.findLast((each) => each.line < line),
+    next: sentences.find((each) => !(each.line <= line)),
+    differing: sentences.find((each) => !(each.line <= line) && differs(each)),
+  };
+  for (const [id, target] of Object.entries(targets)) {
+    Object.assign(byId(id), { disabled: !target, onclick: () => go({ line: target.line }) });
+  }
+  byId("sentence").hidden = !sentence;
+  byId("message").textContent = sentence ? "" :
+    `There is no line ${view.line}. This report has lines ${sentences[0].line} to ${sentences.at(-1).line}.`;
   if (!sentence) return;
-  showOutputs(sentence, chosen);
-  showWords(sentence.outputs[chosen].words, systems[chosen].weights);
-  showLattice(sentence.lattice, sentence.outputs[chosen].path);
-  byId("differing").disabled = !nextDiffering();
+  const output = sentence.outputs[view.system];
+  showOutputs(sentence, view);
+  showWords(output, systems[view.system]);
+  showLattice(sentence.drawings[output.drawing], output.path, systems[view.system].latticeWeight);
 }
 
-function nextDiffering() {
-  const differs = ({ outputs }) => outputs[systemInput.selectedIndex].text !== outputs[rivalInput.selectedIndex].text;
-  return sentences.find((sentence) => sentence.line > lineInput.value && differs(sentence));
-}
-
-function showLinkedLine() {
-  const linked = Number(location.hash.slice(1));
-  lineInput.value = (sentences.find(({ line }) => line >= linked) ?? sentences.at(-1)).line;
-  show();
-}
-
-function start(data) {
-  ({ systems, sentences } = data);
-  for (const input of [systemInput, rivalInput]) for (const { name } of systems) input.add(new Option(name));
-  [systemInput.selectedIndex, rivalInput.selectedIndex] = [data.main, data.rival];
-  Object.assign(lineInput, { min: sentences[0].line, max: sentences.at(-1).line });
-  lineInput.oninput = systemInput.onchange = rivalInput.onchange = show;
-  byId("differing").onclick = () => { lineInput.value = nextDiffering().line; show(); };
-  window.onhashchange = showLinkedLine;
-  showLinkedLine();
+function start(unpacked) {
+  data = unpacked;
+  const [first, last] = [data.sentences[0].line, data.sentences.at(-1).line];
+  Object.assign(byId("line"), { min: first, max: last });
+  byId("to-sentences").hash = first;
+  byId("to-sentences").onclick = () => byId("sentences").scrollIntoView();
+  for (const id of ["system", "rival"]) {
+    for (const { name } of data.systems) byId(id).add(new Option(name));
+    byId(id).onchange = () => go({ [id]: byId(id).selectedIndex });
+  }
+  byId("line").onchange = () => go(byId("line").value ? { line: byId("line").valueAsNumber } : {});
+  byId("controls").onsubmit = (event) => event.preventDefault();
+  window.onhashchange = followAddress;
+  followAddress();
 }
 
 const packed = Uint8Array.from(atob(byId("data").textContent), (letter) => letter.charCodeAt(0));

@@ -10,9 +10,9 @@ PARENT, SENTENCE, POSITION, TOKEN = range(4)  # the columns of a table of nodes
 
 
 class Nodes:
-    def __init__(self, source_count: Ints) -> None:
+    def __init__(self, source_first: Ints, source_count: Ints) -> None:
+        self.source_first = source_first  # [sentences]: where each is in the source pools
         self.source_count = source_count  # [sentences]
-        self.source_first = offsets_of(source_count)  # [sentences + 1]: where each is in the source pools
         self.table = np.zeros((1, 4), np.int64)  # [nodes, columns]
         self.table[NO_NODE, POSITION] = -1
         self.free = np.empty(0, np.int64)

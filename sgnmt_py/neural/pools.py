@@ -18,6 +18,7 @@ class Pools:
         self.hidden: Array = None  # [rows, model size]
         self.keys_values: list[Array] = []  # each [rows, width]
         self.source_keys_values: list[Array] = []  # each [source rows, width]
+        self.sources: dict[tuple[int, ...], int] = {}  # those that were encoded last, and each one's first row
 
     def hold(self, rows: int, source_rows: int) -> bool:
         return rows <= self.rows and source_rows <= self.source_rows

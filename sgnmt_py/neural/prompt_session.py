@@ -28,8 +28,8 @@ class PromptSession(Session):
         self._prompts = prompts
         self._opening = opening
 
-    def _encode(self, tokens: Ints) -> None:
-        pass
+    def _encode(self, sources: list[tuple[int, ...]]) -> None:
+        self._executor.pools.sources = dict.fromkeys(sources, 0)
 
     def start(self, first_tokens: Sequence[int]) -> Ints:
         """Each sentence's node at the end of its prompt. What prompts have in common is read once."""

@@ -19,22 +19,27 @@ Singles = NDArray[np.float32]
 
 
 class Session:
-    def __init__(self, executor: Executor, sources: Sequence[Sequence[int]]) -> None:
+    def __init__(self, executor: Executor, sources: Sequence[Sequence[int]], rereads: bool = False) -> None:
+        """If it `rereads` what was just searched, the pools may still hold the sources, which spares the encoder."""
         self._executor = executor
         self._network = executor.network
         self._kernels = executor.network.kernels
-        self._nodes = Nodes(np.array([len(source) for source in sources]))
+        keys = list(map(tuple, sources))
+        if not (rereads and all(key in executor.pools.sources for key in keys)):
+            self._encode(keys)
+        self._nodes = Nodes(np.array([executor.pools.sources[key] for key in keys]), np.array(list(map(len, keys))))
         self._log_sums = np.zeros(1)  # [nodes]; NaN until known
         self._ranking: Ranking | None = None  # the latest, for asking again more widely
         self._ranked = np.empty(0, np.int64)  # the node of each of its rows
         self._ranking_rows = np.zeros(1, np.int64)  # [nodes]: each node's row there; stale for other nodes
         self._usual_width: int | None = None  # what search asked first of the last step, and so will of the next
         self._was_asked = False
-        self._encode(np.fromiter(itertools.chain.from_iterable(sources), np.int64))
 
-    def _encode(self, tokens: Ints) -> None:
-        first = self._nodes.source_first
-        count = self._nodes.source_count
+    def _encode(self, sources: list[tuple[int, ...]]) -> None:
+        tokens = np.fromiter(itertools.chain.from_iterable(sources), np.int64)
+        count = np.array(list(map(len, sources)))
+        first = offsets_of(count)
+        self._executor.pools.sources = {}
         self._kernels.take_cores()
         self._executor.reserve(2 * len(tokens), len(tokens))  # enough for most beams
         start = 0
@@ -44,6 +49,7 @@ class Session:
             rows = np.arange(first[start], first[end])
             self._executor.encode(np.stack([tokens[rows], rows, *whole(count[start:end])]))
             start = end
+        self._executor.pools.sources = dict(zip(sources, first.tolist(), strict=False))
 
     def start(self, first_tokens: Sequence[int]) -> Ints:
         """Each sentence's node after the tokens that the decoder must begin with."""
@@ -126,7 +132,8 @@ class Session:
             yield (self._attention(q[own], k[source]) for q, k in zip(queries, keys, strict=True))
 
     def _source_rows(self, sentence: int, start: int) -> Ints:
-        return np.arange(*self._nodes.source_first[sentence : sentence + 2])
+        rows: Ints = self._nodes.source_first[sentence] + np.arange(self._nodes.source_count[sentence])
+        return rows
 
     def _queries_and_keys(self, nodes: Ints, key_rows: Ints) -> tuple[list[Singles], list[Singles]]:
         """Each layer's queries, [nodes, inner size], and keys, [key rows, size of all keys], on the host."""

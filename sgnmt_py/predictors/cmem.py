@@ -49,9 +49,11 @@ class Cmem(Nmt):
             raise SetupError(f"{self._path} has no constraint memory: use it as nmt, or add one with sgnmt train")
         return network_for(description, kernels, banned)
 
-    def _session(self, sources: Sequence[Sequence[int]], hints: Sequence[list[Spelled]] = ()) -> MemorySession:
+    def _session(
+        self, sources: Sequence[Sequence[int]], rereads: bool = False, hints: Sequence[list[Spelled]] = ()
+    ) -> MemorySession:
         slots = Slots(hints or [[] for _ in sources], self.pieces)
-        return MemorySession(self.backend.executor(), sources, slots)
+        return MemorySession(self.backend.executor(), sources, slots, rereads)
 
     def prepare(self, job: Job, item: Any) -> tuple[list[int], list[Spelled]]:
         required = required_of(job.sentence) if job.required is None else job.required
@@ -62,7 +64,7 @@ class Cmem(Nmt):
 
     def scorer(self, prepared: Sequence[tuple[list[int], list[Spelled]]]) -> Scorer:
         sources, hints = zip(*prepared, strict=True)
-        return _MemoryScorer(self, self._session(sources, hints))
+        return _MemoryScorer(self, self._session(sources, hints=hints))
 
 
 class _MemoryScorer(NmtScorer):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -150,12 +151,12 @@ class Nmt(Predictor):
     def reader(self) -> NmtReader | None:  # type: ignore[override]
         if self._source_ids or not self.sees_source:
             return None
-        return NmtReader(self.pieces, self._decoder_start, self.network, self._session)
+        return NmtReader(self.pieces, self._decoder_start, self.network, partial(self._session, rereads=True))
 
-    def _session(self, sources: Sequence[Sequence[int]]) -> Session:
+    def _session(self, sources: Sequence[Sequence[int]], rereads: bool = False) -> Session:
         if self.prompt:
             return PromptSession(self.backend.executor(), sources, self._opening)
-        return Session(self.backend.executor(), sources)
+        return Session(self.backend.executor(), sources, rereads)
 
     def scope(self, item: Any) -> Scope:
         return Scope.VERBATIM if self._source_ids else Scope.SENTENCE

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from sgnmt_py.arrays import Floats
+from sgnmt_py.neural.kernels.simd import vectorised
 from sgnmt_py.neural.pieces import PieceVocabulary
 from sgnmt_py.neural.session import Session, Singles
 from sgnmt_py.neural.transformer import Transformer
@@ -26,15 +27,18 @@ class NmtReader(Reader):
     def align(self, translations: Sequence[tuple[str, Sequence[int]]]) -> list[Alignment]:
         alignments = []
         for group in self._groups(translations, lambda pair: len(pair[1])):
-            session = self.open_session([self.pieces.encode_source(source) for source, _ in group])
-            outputs = zip(session.start(self.decoder_start).tolist(), group, strict=True)
-            attention = session.source_attention([self._input(session, start, pair[1]) for start, pair in outputs])
-            for (source, tokens), layers in zip(group, attention, strict=True):
-                start, sizes = self.pieces.source_span(source)
-                weights = _focused_mean(layer[:, :, start : start + len(sizes)] for layer in layers)
-                padding = len(tokens) - len(weights)  # for tokens past the model's last position
-                alignments.append(Alignment(np.pad(weights, ((0, padding), (0, 0))), sizes))
+            alignments += self._align(group)
         return alignments
+
+    def _align(self, translations: Sequence[tuple[str, Sequence[int]]]) -> Iterator[Alignment]:
+        session = self.open_session([self.pieces.encode_source(source) for source, _ in translations])
+        starts = zip(session.start(self.decoder_start).tolist(), translations, strict=True)
+        attention = session.source_attention([self._input(session, start, tokens) for start, (_, tokens) in starts])
+        for (source, tokens), layers in zip(translations, attention, strict=True):
+            start, sizes = self.pieces.source_span(source)
+            weights = _focused_mean(layer[:, :, start : start + len(sizes)].copy() for layer in layers)
+            padding = len(tokens) - len(weights)  # for tokens past the model's last position
+            yield Alignment(np.pad(weights, ((0, padding), (0, 0))), sizes)
 
     def compare(self, choices: Sequence[Choice]) -> list[Floats]:
         scores = []
@@ -70,13 +74,13 @@ class NmtReader(Reader):
         return start, self.pieces.as_pieces(np.array(tokens[:room], np.int64)).tolist()
 
     def _groups(self, items: Sequence[Item], rows_of: Callable[[Item], int]) -> Iterator[list[Item]]:
-        """As many items at a time as fill a step."""
+        """As many items at a time as fill the largest step."""
         group: list[Item] = []
         rows = 0
         for item in items:
             group.append(item)
             rows += rows_of(item)
-            if rows >= self.network.kernels.batch_rows:
+            if rows >= 2 * self.network.kernels.batch_rows:
                 yield group
                 group, rows = [], 0
         if group:
@@ -93,12 +97,26 @@ def _focused_mean(layers: Iterable[Singles]) -> Floats:
     Some heads look at a token's source as they write it, some as they read it back, and most do neither. Which do
     differs between models. One that aligns gives every source piece a peak, so each counts as far as it does that.
     """
-    sums, shares = [], []
-    for layer in layers:
-        views = np.concatenate([layer[:, :-1], layer[:, 1:]])
-        share = views.max(1).mean(1) ** _FOCUS_POWER
-        sums.append((share[:, None, None] * views).sum(0))
-        shares.append(share.sum())
-    mean = np.sum(sums, 0) / max(sum(shares), 1e-30)
-    weights: Floats = mean.astype(np.float64)
-    return weights
+    sums, shares = zip(*map(_focused_sum, layers), strict=True)
+    mean: Floats = np.sum(sums, 0, np.float64) / max(sum(shares), 1e-30)
+    return mean
+
+
+@vectorised
+def _focused_sum(layer: Singles) -> tuple[Singles, float]:
+    """Of all heads as they write and as they read back, and the sum of their shares."""
+    heads, rows, pieces = layer.shape
+    weighted = np.zeros((rows - 1, pieces), np.float32)
+    shares = 0.0
+    for head in range(heads):
+        for view in (layer[head, :-1], layer[head, 1:]):
+            peaks = np.zeros(pieces, np.float32)
+            for token in range(len(view)):
+                for piece in range(pieces):
+                    peaks[piece] = max(peaks[piece], view[token, piece])
+            share = np.float32(peaks.mean() ** _FOCUS_POWER)
+            for token in range(len(view)):
+                for piece in range(pieces):
+                    weighted[token, piece] += share * view[token, piece]
+            shares += share
+    return weighted, shares

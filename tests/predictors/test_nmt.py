@@ -158,3 +158,13 @@ def test_the_default_model_in_8_bits_stays_near_float32_whatever_the_batch(data,
     )
     assert 0 < np.abs(exact - rounded).mean() < 0.4
     assert outputs(decode([tuned], sources[:8], batch_size=1)) == outputs(decode([tuned], sources))[:8]
+
+
+def test_aligning_what_was_just_searched_spares_the_encoder_and_gives_the_same_weights(tiny_t5, monkeypatch):
+    model = Nmt(tiny_t5, device="cpu")
+    translations = [(source, [5, 6, 7]) for source in SOURCES[3:0:-1]]
+    afresh = model.reader.align(translations)
+    decode([model], SOURCES[:8], split_sentences=False)
+    monkeypatch.setattr(model.network, "encode", None)
+    for again, first in zip(model.reader.align(translations), afresh, strict=True):
+        assert again.weights == pytest.approx(first.weights, abs=1e-6)

@@ -17,8 +17,8 @@ from sgnmt_py.neural.session import Session
 class MemorySession(Session):
     _network: MemoryTransformer
 
-    def __init__(self, executor: Executor, sources: Sequence[Sequence[int]], slots: Slots) -> None:
-        super().__init__(executor, sources)
+    def __init__(self, executor: Executor, sources: Sequence[Sequence[int]], slots: Slots, rereads: bool) -> None:
+        super().__init__(executor, sources, rereads)
         self.slots = slots
         self._slot_nodes = self._allocate(len(slots))
         assert self._slot_nodes[0] == FIRST_ROW

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from xml.etree import ElementTree
 
@@ -20,17 +20,28 @@ def read_pairs(src: PathLike, trg: PathLike | None = None, src_lang: str = "", t
 
     Blank lines give empty pairs, so that pair `n` is line `n`.
     """
+    return list(stream_pairs(src, trg, src_lang, trg_lang))
+
+
+def stream_pairs(src: PathLike, trg: PathLike | None = None, src_lang: str = "", trg_lang: str = "") -> Iterator[Pair]:
+    """As `read_pairs`, a pair at a time. Only a tab-separated file is held whole, to see how it is quoted."""
+    pairs: Iterable[Pair]
     if trg is not None:
-        pairs = list(_two_files(src, trg))
+        pairs = _two_files(src, trg)
     elif os.fspath(src).lower().removesuffix(".gz").endswith(".tmx"):
-        pairs = list(_tmx(src, src_lang, trg_lang))
+        pairs = _tmx(src, src_lang, trg_lang)
     else:
         pairs = _unquoted(list(_tsv(src)))
-    while pairs and not "".join(pairs[-1]).strip():
-        pairs.pop()
-    if not any(source.strip() and target.strip() for source, target in pairs):
+    held_back: list[Pair] = []  # Blank lines at the end are no pairs.
+    has_translation = False
+    for source, target in pairs:
+        held_back.append((source, target))
+        if source.strip() or target.strip():
+            has_translation |= bool(source.strip() and target.strip())
+            yield from held_back
+            held_back.clear()
+    if not has_translation:
         raise InputError(f"{src} holds no sentence with a translation")
-    return pairs
 
 
 def _two_files(src: PathLike, trg: PathLike) -> Iterator[Pair]:

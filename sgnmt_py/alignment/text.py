@@ -2,14 +2,24 @@
 
 import re
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain, count
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sgnmt_py.arrays import Ints, offsets_of
+from sgnmt_py.arrays import Ints
+from sgnmt_py.errors import InputError
 
 Tokeniser = Callable[[str], list[str]]
+Int32s = NDArray[np.int32]
+MAX_TOKENS = 2_000_000_000  # with two more for each line. Places in a text have 32 bits.
+# No rule of Moses looks across such a space, as some do after a full stop or an apostrophe.
+_NEUTRAL_SPACE = re.compile(r" (?<=[\w,] )(?=\S)")
+_REMEMBERED_PIECES = 1 << 18
 
 
 def primary_language(tag: str) -> str:
@@ -27,22 +37,43 @@ def tokeniser(language: str | None) -> Tokeniser:
     return lambda line: moses.tokenize(line, escape=False)
 
 
+def corpus_tokeniser(language: str | None) -> Tokeniser:
+    """Gives the tokens of `tokeniser`, several times sooner on a long text, as it remembers how each word was split."""
+    if language is None:
+        return str.split
+    tokenise = tokeniser(language)
+    # Moses treats the ends of a line specially, so an `x` stands for the words beside a piece.
+    first = lru_cache(_REMEMBERED_PIECES)(lambda piece: tokenise(f"{piece} x")[:-1])
+    inner = lru_cache(_REMEMBERED_PIECES)(lambda piece: tokenise(f"x {piece} x")[1:-1])
+    last = lru_cache(_REMEMBERED_PIECES)(lambda piece: tokenise(f"x {piece}")[1:])
+
+    def tokens_of(line: str) -> list[str]:
+        pieces = _NEUTRAL_SPACE.split(line)
+        if len(pieces) == 1:
+            return tokenise(line)
+        return [*first(pieces[0]), *chain.from_iterable(map(inner, pieces[1:-1])), *last(pieces[-1])]
+
+    return tokens_of
+
+
 @dataclass(frozen=True, eq=False)
 class Text:
     """Sentence `n` is `ids[offsets[n]:offsets[n + 1]]`, and an id indexes the distinct `words`."""
 
     words: list[str]
-    ids: Ints
+    ids: Int32s
     offsets: Ints
 
     @staticmethod
     def of(sentences: Iterable[Sequence[str]]) -> "Text":
-        numbers: dict[str, int] = {}
-        ids, lengths = array("q"), []
+        builder = _TextBuilder()
         for sentence in sentences:
-            ids.extend([numbers.setdefault(word, len(numbers)) for word in sentence])
-            lengths.append(len(sentence))
-        return Text(list(numbers), np.array(ids, np.int64), offsets_of(lengths))
+            builder.add(sentence)
+        return builder.text()
+
+    def part(self, sentences: slice) -> "Text":
+        offsets = self.offsets[sentences.start : sentences.stop + 1]
+        return Text(self.words, self.ids[offsets[0] : offsets[-1]], offsets - offsets[0])
 
     @property
     def lengths(self) -> Ints:
@@ -58,6 +89,28 @@ class Text:
         return map(self.__getitem__, range(len(self)))
 
 
-def tokenise_pairs(pairs: Sequence[tuple[str, str]], src_lang: str | None, trg_lang: str | None) -> tuple[Text, Text]:
-    split_source, split_target = tokeniser(src_lang), tokeniser(trg_lang)
-    return Text.of(split_source(pair[0]) for pair in pairs), Text.of(split_target(pair[1]) for pair in pairs)
+class _TextBuilder:
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = defaultdict(count().__next__)
+        self._ids = array("i")
+        self._offsets = array("q", [0])
+
+    def add(self, sentence: Sequence[str]) -> None:
+        self._ids.extend(map(self._numbers.__getitem__, sentence))
+        self._offsets.append(len(self._ids))
+        if len(self._ids) + 2 * len(self._offsets) > MAX_TOKENS:
+            raise InputError(
+                f"the text passes the limit of {MAX_TOKENS:,} tokens at line {len(self._offsets) - 1:,}; shorten it"
+            )
+
+    def text(self) -> Text:
+        return Text(list(self._numbers), np.asarray(self._ids), np.asarray(self._offsets))
+
+
+def tokenise_pairs(pairs: Iterable[tuple[str, str]], src_lang: str | None, trg_lang: str | None) -> tuple[Text, Text]:
+    split_source, split_target = corpus_tokeniser(src_lang), corpus_tokeniser(trg_lang)
+    sources, targets = _TextBuilder(), _TextBuilder()
+    for source, target in pairs:
+        sources.add(split_source(source))
+        targets.add(split_target(target))
+    return sources.text(), targets.text()

@@ -12,7 +12,7 @@ from sgnmt_py.cli.declared import OPTIONS
 from sgnmt_py.cli.parser import Parser
 from sgnmt_py.cli.values import positive
 from sgnmt_py.errors import SetupError
-from sgnmt_py.files import STANDARD_STREAM
+from sgnmt_py.files import STANDARD_STREAM, LineFile
 
 
 def run(argv: list[str]) -> int:
@@ -50,6 +50,7 @@ def _parser() -> Parser:
         "--alignments", nargs="+", default=[], metavar="FILE", help="Pharaoh links: one file, or one for each direction"
     )
     add("--order", type=int, default=4, metavar="N", help="of the language model (default: 4)")
+    add("--max_ngrams", type=positive, metavar="N", help="prune it to this size (default: 16000000)")
     add("--rounds", type=positive, metavar="N", help="the most rounds of tuning (default: 4)")
     add("--threads", type=positive, metavar="N", help="cores to tune on (default: all)")
 
@@ -82,7 +83,7 @@ def _given(options: argparse.Namespace, *names: str) -> dict[str, int]:
 def _train(options: argparse.Namespace, log: Callable[[str], None]) -> int:
     for name in _given(options, "dev_trg", "rounds", "threads") if not options.dev_src else ():
         raise SetupError(f"--{name} has no effect without --dev_src: add that, or drop the option")
-    from sgnmt_py.alignment.pairs import read_pairs
+    from sgnmt_py.alignment.pairs import read_pairs, stream_pairs
     from sgnmt_py.hiero.model import model_draft
     from sgnmt_py.hiero.training import train, tuned
 
@@ -90,8 +91,11 @@ def _train(options: argparse.Namespace, log: Callable[[str], None]) -> int:
     with model_draft(options.out, "--out", inputs) as draft:
         languages = options.src_lang, options.trg_lang
         dev = options.dev_src and read_pairs(options.dev_src, options.dev_trg, *languages)
-        pairs = read_pairs(options.src, options.trg, *languages)
-        model = train(pairs, *languages, options.tokenised, options.alignments, options.order, log)
+        pairs = partial(stream_pairs, options.src, options.trg, *languages)
+        if not any(LineFile(path).is_stream for path in filter(None, [options.src, options.trg])):
+            log(f"checked {sum(1 for _ in pairs()):,} pairs")  # A fault in the last line is found in seconds.
+        pruning = _given(options, "max_ngrams")
+        model = train(pairs(), *languages, options.tokenised, options.alignments, options.order, log, **pruning)
         if dev:
             model = tuned(model, dev, log=log, **_given(options, "rounds", "threads"))
         model.write(draft)

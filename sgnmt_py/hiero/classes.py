@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sgnmt_py.alignment.shards import word_counts, word_shards
 from sgnmt_py.alignment.text import Text
 from sgnmt_py.arrays import Floats, Ints, compiled
 from sgnmt_py.hiero.language_model import table_of
@@ -13,6 +14,7 @@ from sgnmt_py.lm.words import END, UNKNOWN, WordList
 
 FEATURE = "class_lm"
 _CLASSES, _ORDER, _PASSES = 150, 4, 6
+_MAX_NGRAMS = 4_000_000
 
 
 class ClassModel(NamedTuple):
@@ -24,8 +26,8 @@ class ClassModel(NamedTuple):
     @staticmethod
     def of(text: Text, words: WordList) -> "ClassModel":
         found = cluster(text, _CLASSES)
-        classed = Text(list(map(str, range(found.max() + 1))), found[text.ids], text.offsets)
-        lm = KneserNey(classed, _ORDER).model()
+        classed = Text(list(map(str, range(found.max() + 1))), found.astype(np.int32)[text.ids], text.offsets)
+        lm = KneserNey(classed, _ORDER, _MAX_NGRAMS).model()
         classes = np.full(len(words.names), UNKNOWN)
         classes[words.ids(text.words)], classes[END] = lm.words.ids(classed.words)[found], END
         return ClassModel(classes, table_of(lm))
@@ -35,20 +37,22 @@ def cluster(text: Text, count: int) -> Ints:
     """Each word's class, of at most `count`, so that class bigrams predict the text well (Martin et al. 1998)."""
     boundary = len(text.words)
     stream, size = np.insert(text.ids, text.offsets, boundary), boundary + 1
-    keys, counts = np.unique(stream[:-1] * size + stream[1:], return_counts=True)
+    starts = (places[places < len(stream) - 1] for places in word_shards(stream))
+    tallies = [np.unique(stream[each] * np.int64(size) + stream[each + 1], return_counts=True) for each in starts]
+    keys, counts = map(np.concatenate, zip(*tallies, strict=True))
     firsts, seconds = np.divmod(keys, size)
     # A bigram is listed under both of its words, or once if they are the same.
     owners, listed = np.append(firsts, np.where(firsts == seconds, size, seconds)), np.tile(np.arange(len(keys)), 2)
     in_order = np.argsort(owners)
     offsets = np.searchsorted(owners[in_order], np.arange(size + 1))
 
-    frequencies = np.bincount(stream[1:], minlength=size)
+    frequencies = word_counts(stream[1:], size)
     ranked, classes = np.argsort(-frequencies[:-1], kind="stable"), np.full(size, count)
     classes[ranked] = np.minimum(np.arange(boundary), count - 1)
     pairs = np.zeros((count + 1, count + 1), np.int64)
     np.add.at(pairs, (classes[firsts], classes[seconds]), counts)
-    numbers = np.arange(len(stream), dtype=np.float64)
-    n_log_n = np.log(np.maximum(numbers, 1)) * numbers
+    n_log_n = np.arange(len(stream), dtype=np.float64)
+    n_log_n[1:] *= np.log(n_log_n[1:])
     bigrams = np.column_stack((firsts, seconds, counts))[listed[in_order]]
     for _ in range(_PASSES):
         _exchange(ranked, offsets, bigrams, frequencies, classes, pairs, pairs.sum(axis=0), n_log_n)

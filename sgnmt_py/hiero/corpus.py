@@ -1,14 +1,15 @@
 """An aligned corpus, indexed so that the rules for a sentence can be extracted when it arrives (Lopez 2007)."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sgnmt_py.alignment.lexicon import lexical_table
+from sgnmt_py.alignment.lexicon import LexicalTable, lexical_table
 from sgnmt_py.alignment.links import Links, with_openings_linked
-from sgnmt_py.alignment.text import Text
-from sgnmt_py.arrays import Floats, Ints, compiled
+from sgnmt_py.alignment.shards import pair_shards, word_shards
+from sgnmt_py.alignment.text import Int32s, Text
+from sgnmt_py.arrays import Floats, Ints, compiled, find_in_rows
 from sgnmt_py.hiero.extraction import extract
 from sgnmt_py.hiero.grammar import GAP, Grammar
 from sgnmt_py.hiero.patterns import MAX_SPAN, MAX_SYMBOLS
@@ -28,56 +29,78 @@ class Corpus(NamedTuple):
     `suffixes` holds its positions, sorted by the words that follow as far as a rule can reach.
     """
 
-    words: NDArray[np.int32]
-    suffixes: NDArray[np.int32]
+    words: Int32s
+    suffixes: Int32s
     source: Table
     target: Table
 
     @staticmethod
     def of(source: Text, target: Text, links: Links, target_ids: Ints) -> "Corpus":
         """`target_ids` renumbers the target's words."""
-        links = with_openings_linked(links, source, target)
-        sentences = np.repeat(np.arange(len(source)), source.lengths)
-        places = MAX_SPAN + np.arange(len(source.ids)) + sentences
-        words = np.full(len(source.ids) + len(source) + 2 * MAX_SPAN, GAP, np.int32)
-        words[places] = source.ids + 1
-        suffixes = places[np.lexsort([words[places + offset] for offset in reversed(range(MAX_SYMBOLS))])]
+        shards = pair_shards(source, target)
 
+        def part(pairs: slice) -> tuple[Text, Text, Links]:
+            sides = source.part(pairs), target.part(pairs)
+            return *sides, with_openings_linked(links.part(pairs, source, target), *sides)
+
+        table = lexical_table(map(part, shards))
+        words = np.full(len(source.ids) + len(source) + 2 * MAX_SPAN, GAP, np.int32)
         sources, targets = np.zeros(len(words), _SOURCE_TOKEN), np.zeros(len(target.ids), _TARGET_TOKEN)
-        _note_links(sources, places[links.sources], links.targets)
-        _note_links(targets, links.targets, places[links.sources])
-        sources["lexical"][places], targets["lexical"] = _lexical_scores(source, target, links)
-        sources["room"][places] = np.minimum(source.offsets[sentences + 1] - np.arange(len(places)), MAX_SPAN)
-        targets["word"] = target_ids[target.ids]
+        sources["low"] = targets["low"] = np.iinfo(np.int32).max
+        for pairs in shards:
+            own_source, own_target, own_links = part(pairs)
+            tokens = np.arange(len(own_source.ids))
+            sentences = np.repeat(np.arange(len(own_source)), own_source.lengths)
+            source_places = MAX_SPAN + source.offsets[pairs.start] + pairs.start + tokens + sentences
+            target_places = target.offsets[pairs.start] + np.arange(len(own_target.ids))
+            words[source_places] = own_source.ids + 1
+            sources["room"][source_places] = np.minimum(own_source.offsets[sentences + 1] - tokens, MAX_SPAN)
+            targets["word"][target_places] = target_ids[own_target.ids]
+            _note_links(sources, targets, source_places[own_links.sources], target_places[own_links.targets])
+            scores = _lexical_scores(table, own_source, own_target, own_links)
+            sources["lexical"][source_places], targets["lexical"][target_places] = scores
         _mark_phrases(sources, targets)
-        return Corpus(words, suffixes.astype(np.int32), sources, targets)
+        return Corpus(words, _suffix_array(words), sources, targets)
 
     def grammar_for(self, sentence: Ints) -> Grammar:
         return extract(sentence, self.words, self.suffixes, self.source, self.target)
 
 
-def _note_links(tokens: Table, own: Ints, others: Ints) -> None:
-    low, high = np.full(len(tokens), np.iinfo(np.int32).max), np.zeros(len(tokens), np.int64)
-    np.minimum.at(low, own, others)
-    np.maximum.at(high, own, others + 1)
-    tokens["low"], tokens["high"] = low, high
+def _suffix_array(words: Int32s) -> Int32s:
+    suffixes = []
+    for shard in word_shards(words):
+        places = shard[words[shard] != GAP]
+        order = np.lexsort([words[places + offset] for offset in reversed(range(MAX_SYMBOLS))])
+        suffixes.append(places[order].astype(np.int32))
+    return np.concatenate(suffixes)
 
 
-def _lexical_scores(source: Text, target: Text, links: Links) -> tuple[Floats, Floats]:
+@compiled
+def _note_links(sources: Table, targets: Table, source_places: Ints, target_places: Ints) -> None:
+    for link in range(len(source_places)):
+        source, target = sources[source_places[link]], targets[target_places[link]]
+        source.low = min(source.low, target_places[link])
+        source.high = max(source.high, target_places[link] + 1)
+        target.low = min(target.low, source_places[link])
+        target.high = max(target.high, source_places[link] + 1)
+
+
+def _lexical_scores(table: LexicalTable, source: Text, target: Text, links: Links) -> tuple[Floats, Floats]:
     """Each token's share of the lexical weight (Koehn et al. 2003) of any rule that has it."""
-    table, width = lexical_table(source, target, links), len(target.words) + 1
-    keys = np.repeat(np.arange(len(source.words) + 1), np.diff(table.offsets)) * width + table.targets
-    linked = np.searchsorted(keys, source.ids[links.sources] * width + target.ids[links.targets])
+    source_ids, target_ids = source.ids.astype(np.int64), target.ids.astype(np.int64)
+    find = partial(find_in_rows, table.offsets, table.targets)
+    linked = find(source_ids[links.sources], target_ids[links.targets])
 
-    def scores(probabilities: Floats, tokens: Ints, null_keys: Ints) -> Floats:
-        counts = np.bincount(tokens, minlength=len(null_keys))
+    def scores(probabilities: Floats, tokens: Int32s, sources: Ints, targets: Ints) -> Floats:
+        """`sources` and `targets` pair each token with the null word."""
+        counts = np.bincount(tokens, minlength=len(sources))
         means = np.bincount(tokens, probabilities[linked], len(counts)) / np.maximum(counts, 1)
-        means[counts == 0] = probabilities[np.searchsorted(keys, null_keys[counts == 0])]
+        means[counts == 0] = probabilities[find(sources[counts == 0], targets[counts == 0])]
         return np.log(means)
 
     return (
-        scores(table.source_given_target, links.sources, source.ids * width + len(target.words)),
-        scores(table.target_given_source, links.targets, len(source.words) * width + target.ids),
+        scores(table.source_given_target, links.sources, source_ids, np.full(len(source_ids), len(target.words))),
+        scores(table.target_given_source, links.targets, np.full(len(target_ids), len(source.words)), target_ids),
     )
 
 

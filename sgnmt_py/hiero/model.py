@@ -4,13 +4,13 @@ import io
 import json
 import math
 import os
-import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 
 from sgnmt_py.errors import SetupError
 from sgnmt_py.files import PathLike, read_lines
@@ -72,10 +72,9 @@ class Model:
         arrays |= self.classes._asdict() if self.classes else {}
         checksums = {}
         for name, array in arrays.items():
-            content = io.BytesIO()  # NumPy's own writing does not say why it failed
-            np.save(content, array, allow_pickle=False)
-            draft.write(f"{name}.npy", [content.getvalue()])
-            checksums[name] = zlib.crc32(content.getvalue())
+            chunks = _npy_chunks(array)
+            draft.write(f"{name}.npy", chunks)
+            checksums[name] = _checksum(chunks)
         description = {
             "format": FORMAT,
             "version": VERSION,
@@ -122,7 +121,7 @@ def _open(folder: Path) -> Model:
 
     def array(name: str) -> Any:
         file = folder / f"{name}.npy"
-        if _checksum(file) != description["checksums"][name]:  # The kernels trust every index in these.
+        if _checksum(_file_chunks(file)) != description["checksums"][name]:  # The kernels trust every index.
             raise ValueError(f"{file.name} does not match its checksum")
         return np.asarray(np.load(file, mmap_mode="c", allow_pickle=False))
 
@@ -147,9 +146,22 @@ def _open(folder: Path) -> Model:
     )
 
 
-def _checksum(file: Path) -> int:
-    checksum = 0
+def _npy_chunks(array: Table) -> list[Any]:
+    """The array's file, without a copy of the array. NumPy's own writing does not say why it failed."""
+    array = np.ascontiguousarray(array)
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+    return [header.getvalue(), array.reshape(-1).view(np.uint8).data]
+
+
+def _file_chunks(file: Path) -> Iterator[bytes]:
     with file.open("rb") as stream:
         while chunk := stream.read(1 << 20):
-            checksum = zlib.crc32(chunk, checksum)
+            yield chunk
+
+
+def _checksum(chunks: Iterable[bytes]) -> int:
+    checksum = 0
+    for chunk in chunks:
+        checksum = isal_zlib.crc32(chunk, checksum)
     return checksum

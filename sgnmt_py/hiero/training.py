@@ -1,13 +1,13 @@
 """From sentence pairs to a model, and its weights from a dev set."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from sgnmt_py.alignment.links import align
 from sgnmt_py.alignment.pairs import Pair
-from sgnmt_py.alignment.text import primary_language, tokenise_pairs, tokeniser
+from sgnmt_py.alignment.text import Text, primary_language, tokenise_pairs, tokeniser
 from sgnmt_py.arrays import Floats
 from sgnmt_py.errors import InputError
 from sgnmt_py.files import PathLike
@@ -19,11 +19,14 @@ from sgnmt_py.hiero.model import Model
 from sgnmt_py.hiero.patterns import MAX_SPAN
 from sgnmt_py.hiero.translation import Translation
 from sgnmt_py.lm.kneser_ney import KneserNey, check_order
+from sgnmt_py.lm.trie import Table
+from sgnmt_py.lm.words import WordList
 from sgnmt_py.tuning.loop import tune
 from sgnmt_py.tuning.metric import Metric
 from sgnmt_py.tuning.pool import Entry
 
 ORDER, ROUNDS = 4, 4
+MAX_NGRAMS = 16_000_000
 # Rounded from tunings on Multi30k's German and French dev sets, and scaled so that a lattice and t5-small work well
 # together there at about equal weights.
 DEFAULT_WEIGHTS = {
@@ -55,31 +58,35 @@ Log = Callable[[str], None]
 
 
 def train(
-    pairs: Sequence[Pair],
+    pairs: Iterable[Pair],
     src_lang: str,
     trg_lang: str,
     tokenised: bool = False,
     alignments: Sequence[PathLike] = (),
     order: int = ORDER,
     log: Log = lambda _: None,
+    max_ngrams: int = MAX_NGRAMS,
 ) -> Model:
     """A model with the default weights. Text that is `tokenised` is split at spaces. `alignments` are Pharaoh files."""
     check_order(order)
     source, target = tokenise_pairs(pairs, None, None) if tokenised else tokenise_pairs(pairs, src_lang, trg_lang)
     log(f"tokenised {len(source):,} pairs: {len(source.ids):,} and {len(target.ids):,} tokens")
-    lm = KneserNey(target, order).model()
-    table = table_of(lm)
-    log(f"estimated {len(table) - 1:,} n-grams")
-    class_model = classes.ClassModel.of(target, lm.words)
+    words, lm = _language_model(target, order, max_ngrams, log)
+    class_model = classes.ClassModel.of(target, words)
     log(f"sorted the words into classes, with {len(class_model.class_lm) - 1:,} n-grams")
-    links = align(source, target, alignments)
-    log(f"aligned them with {len(links.sources):,} links")
-    corpus = Corpus.of(source, target, links, lm.words.ids(target.words))
+    links = align(source, target, alignments, lambda done: log(f"aligned {done:,} of {len(source):,} pairs"))
+    corpus = Corpus.of(source, target, links, words.ids(target.words))
+    log(f"indexed them, with {len(links.sources):,} links")
     weights = {name: DEFAULT_WEIGHTS[name] for name in (*forest.FEATURES, *extraction.FEATURES, classes.FEATURE)}
     languages = primary_language(src_lang), primary_language(trg_lang)
-    return Model(
-        corpus, table, source.words, lm.words.names, weights, MAX_SPAN, *languages, tokenised, classes=class_model
-    )
+    return Model(corpus, lm, source.words, words.names, weights, MAX_SPAN, *languages, tokenised, classes=class_model)
+
+
+def _language_model(text: Text, order: int, max_ngrams: int, log: Log) -> tuple[WordList, Table]:
+    estimate = KneserNey(text, order, max_ngrams)
+    model = estimate.model()
+    log(estimate.summary)
+    return model.words, table_of(model)
 
 
 def tuned(

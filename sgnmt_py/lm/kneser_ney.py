@@ -1,15 +1,17 @@
 """Interpolated modified Kneser-Ney estimation (Chen and Goodman 1998), with the conventions of KenLM's `lmplz`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from sgnmt_py.alignment.text import Text
+from sgnmt_py.alignment.shards import sorted_distinct
+from sgnmt_py.alignment.text import Int32s, Text
 from sgnmt_py.arrays import Floats, Ints, offsets_of
 from sgnmt_py.errors import InputError, SetupError
+from sgnmt_py.lm.counting import NgramCounts, count_ngrams
 from sgnmt_py.lm.model import LN_10
-from sgnmt_py.lm.ngrams import NgramList, Ngrams
+from sgnmt_py.lm.ngrams import NODE, Ngrams
+from sgnmt_py.lm.trie import NONE, find_children
 from sgnmt_py.lm.words import END, RESERVED, START, WordList
 
 MAX_ORDER = 6  # as in KenLM's default build
@@ -17,58 +19,68 @@ _FALLBACK_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
 _LINES_AT_ONCE = 100_000
 
 
-@dataclass
-class _Level:
-    """The n-grams of one order. `prefixes` and `suffixes` index the order below, and scores are natural logs."""
-
-    prefixes: Ints
-    suffixes: Ints
-    words: Ints
-    counts: Ints
-    scores: Floats
-    backoffs: Floats
-
-
 class KneserNey:
-    """A language model of the text's sentences. Blank ones are left out."""
+    """A language model of the text's sentences. Blank ones are left out.
 
-    def __init__(self, text: Text, order: int = 4) -> None:
+    If there are more than `max_ngrams` of two words or more, the rarest are pruned, as `count_ngrams` says.
+    """
+
+    def __init__(self, text: Text, order: int = 4, max_ngrams: int | None = None) -> None:
         check_order(order)
         if not len(text.ids):
             raise InputError("there is no text to train a language model on")
         for boundary in {RESERVED[START], RESERVED[END]}.intersection(text.words):
             line = np.searchsorted(text.offsets, np.argmax(text.ids == text.words.index(boundary)), "right")
             raise InputError(f"line {line} of the text has the word {boundary}; remove it, as training adds its own")
-        words = WordList(text.words)
-        self.names = words.names
-        self._levels = _count(words.ids(text.words)[text.ids], text.lengths[text.lengths > 0], len(self.names), order)
-        _estimate(self._levels)
+        self._words = WordList(text.words)
+        self.names = self._words.names
+        counts = count_ngrams(_stream(text, self._words), len(self.names), order, max_ngrams)
+        self._threshold = counts.threshold
+        self._levels = counts.levels
+        self._scores, self._backoffs = _estimate(counts)
+
+    @property
+    def summary(self) -> str:
+        size = sum(len(level.words) for level in self._levels)
+        pruning = f", and pruned longer ones with a count of {self._threshold} or less" if self._threshold else ""
+        return f"estimated {size:,} n-grams{pruning}"
 
     def model(self) -> Ngrams:
-        levels = zip(self._rows(), self._levels, strict=True)
-        lists = [NgramList.of_one_order(rows, level.scores, level.backoffs) for rows, level in levels]
-        return Ngrams.of(self.names, NgramList.joined(lists))
+        """The levels are in the order of a trie already."""
+        starts = offsets_of([1, *(len(level.words) for level in self._levels)])
+        nodes = np.zeros(starts[-1], NODE)
+        for index, level in enumerate(self._levels):
+            own = nodes[starts[index + 1] : starts[index + 2]]
+            own["label"] = level.words
+            own["suffix"] = starts[index] + level.prefixes
+            own["score"] = self._scores[index]
+            own["backoff"] = self._backoffs[index]
+        nodes["suffix"][0] = NONE
+        find_children(nodes, nodes["suffix"].copy())
+        return Ngrams(self._words, nodes, probabilities=True)
 
     def arpa(self) -> Iterator[bytes]:
         sizes = "".join(f"ngram {order}={len(level.words)}\n" for order, level in enumerate(self._levels, 1))
         yield f"\\data\\\n{sizes}".encode()
         names = np.array(self.names, object)
-        for order, (level, rows) in enumerate(zip(self._levels, self._rows(), strict=True), 1):
+        for order, level in enumerate(self._levels, 1):
             yield f"\n\\{order}-grams:\n".encode()
             line = "{:.7g}\t{}\n" if level is self._levels[-1] else "{:.7g}\t{}\t{:.7g}\n"
-            for first in range(0, len(rows), _LINES_AT_ONCE):
-                part = slice(first, first + _LINES_AT_ONCE)
-                texts = map(" ".join, names[rows[part]].tolist())
-                scores, backoffs = (level.scores[part] / LN_10).tolist(), (level.backoffs[part] / LN_10).tolist()
+            for first in range(0, len(level.words), _LINES_AT_ONCE):
+                part = np.arange(first, min(first + _LINES_AT_ONCE, len(level.words)))
+                texts = map(" ".join, names[self._rows(order, part)].tolist())
+                scores = (self._scores[order - 1][part] / LN_10).tolist()
+                backoffs = (self._backoffs[order - 1][part] / LN_10).tolist()
                 yield "".join(map(line.format, scores, texts, backoffs)).encode()
         yield b"\n\\end\\\n"
 
-    def _rows(self) -> Iterator[Ints]:
-        """For each order, the words of its n-grams."""
-        rows = np.zeros((1, 0), np.int64)
-        for level in self._levels:
-            rows = np.column_stack((rows[level.prefixes], level.words))
-            yield rows
+    def _rows(self, order: int, ngrams: Ints) -> Ints:
+        """[ngrams, order]: their words."""
+        columns = []
+        for level in reversed(self._levels[:order]):
+            columns.append(level.words[ngrams])
+            ngrams = level.prefixes[ngrams]
+        return np.column_stack(columns[::-1])
 
 
 def check_order(order: int) -> None:
@@ -76,44 +88,36 @@ def check_order(order: int) -> None:
         raise SetupError(f"a language model's order must be between 2 and {MAX_ORDER}, not {order}")
 
 
-def _count(ids: Ints, lengths: Ints, size: int, order: int) -> list[_Level]:
-    bounds = offsets_of(lengths)
-    stream = np.insert(ids, np.column_stack((bounds[:-1], bounds[1:])).ravel(), np.tile([START, END], len(lengths)))
-    counts, nothing = np.bincount(stream, minlength=size), np.zeros(size, np.int64)
-    counts[START] = 0
-    levels = [_Level(nothing, nothing, np.arange(size), counts, np.zeros(size), np.zeros(size))]
-    ends, ngrams = np.arange(len(stream)), stream  # where an n-gram of the last order ends, and which it is
-    while len(levels) < order and (going_on := np.flatnonzero(stream[ends] != END)).size:
-        ends = ends[going_on] + 1
-        keys, places, counts = np.unique(ngrams[going_on] * size + stream[ends], False, True, True)
-        suffixes = np.empty(len(keys), np.int64)
-        suffixes[places] = ngrams[going_on + 1]
-        levels.append(_Level(keys // size, suffixes, keys % size, counts, np.zeros(len(keys)), np.zeros(len(keys))))
-        ngrams = places
-    return levels
+def _stream(text: Text, words: WordList) -> Int32s:
+    """The sentences end to end, each between `<s>` and `</s>`."""
+    bounds = sorted_distinct(text.offsets)
+    places = np.column_stack((bounds[:-1], bounds[1:])).ravel()
+    ids = words.ids(text.words).astype(np.int32)[text.ids]
+    return np.insert(ids, places, np.tile([START, END], len(bounds) - 1))
 
 
-def _estimate(levels: list[_Level]) -> None:
-    shorter = np.array([1 / (len(levels[0].words) - 1)])  # uniform over all words but `<s>`
-    for index, level in enumerate(levels):
-        counts = level.counts
-        if level is not levels[-1]:  # An n-gram that begins a sentence continues nothing, and keeps its own count.
-            continued = np.bincount(levels[index + 1].suffixes, minlength=len(counts))
-            counts = np.where(continued > 0, continued, counts)
-        discounts = _discounts(counts)[np.minimum(counts, 3)]
-        totals = np.bincount(level.prefixes, counts, len(shorter))
-        freed = np.bincount(level.prefixes, discounts, len(shorter))
-        backoffs = np.divide(freed, totals, out=np.ones(len(totals)), where=totals > 0)
-        shorter = (counts - discounts) / totals[level.prefixes] + backoffs[level.prefixes] * shorter[level.suffixes]
-        level.scores = np.minimum(np.log(shorter), 0)
-        if index:
-            levels[index - 1].backoffs = np.log(backoffs)
-    levels[0].scores[START] = 0
+def _estimate(counts: NgramCounts) -> tuple[list[Floats], list[Floats]]:
+    """Each level's scores and back-offs, as natural logs. What was pruned goes to its context's back-off."""
+    scores, backoffs = [], []
+    size = len(counts.levels[0].words)
+    shorter = np.array([1 / (size - 1)])  # uniform over all words but `<s>`
+    totals = np.array([counts.levels[0].adjusted.sum()])
+    for level, suffixes, having in zip(counts.levels, counts.suffixes(), counts.having, strict=False):
+        discounts = _discounts(having)[np.minimum(level.adjusted, 3)]
+        pruned = totals - np.bincount(level.prefixes, level.adjusted, len(totals))
+        freed = np.bincount(level.prefixes, discounts, len(totals)) + pruned
+        weights = np.divide(freed, totals, out=np.ones(len(totals)), where=totals > 0)
+        shorter = (level.adjusted - discounts) / totals[level.prefixes] + weights[level.prefixes] * shorter[suffixes]
+        scores.append(np.minimum(np.log(shorter), 0))
+        backoffs.append(np.log(weights))
+        totals = level.totals
+    scores[0][START] = 0
+    return scores, [*backoffs[1:], np.zeros(len(shorter))]
 
 
-def _discounts(counts: Ints) -> Floats:
+def _discounts(having: Ints) -> Floats:
     """For counts of 0, 1, 2 and more. A text too small or too repetitive to estimate them gets fixed ones."""
-    having, sizes = np.bincount(np.minimum(counts, 5), minlength=6)[1:5], np.arange(1, 4)
+    sizes = np.arange(1, 4)
     if having.all():
         estimates = sizes - (sizes + 1) * having[0] / (having[0] + 2 * having[1]) * having[1:] / having[:-1]
         if (estimates > 0).all():

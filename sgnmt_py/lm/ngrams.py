@@ -18,7 +18,7 @@ from sgnmt_py.lm.model import Contexts, WordModel
 from sgnmt_py.lm.trie import NONE, Table, build_trie, child, children, join_tries, lower_bound, node_type
 from sgnmt_py.lm.words import START, WordList
 
-_NODE = node_type("suffix", "score backoff")
+NODE = node_type("suffix", "score backoff")
 COMPACT_NODE = node_type("suffix", "score backoff", size=4)
 """24 bytes, for a model whose file has no more digits than that."""
 _ROWS_AT_ONCE = 2048  # enough to overlap their waits for memory, and few enough to stay in the cache
@@ -42,7 +42,7 @@ class NgramList(NamedTuple):
         return NgramList(*map(np.concatenate, zip(*lists, strict=True)))
 
 
-def trie_of(ngrams: NgramList, dtype: np.dtype[Any] = _NODE) -> Table:
+def trie_of(ngrams: NgramList, dtype: np.dtype[Any] = NODE) -> Table:
     """Of an n-gram that is listed twice the better score counts. A context that is not listed scores minus infinity."""
     nodes, parents, ends = build_trie(ngrams.words, ngrams.lengths, dtype)
     best = np.full(len(parents), -np.inf)

@@ -40,12 +40,12 @@ def build_trie(labels: Ints, lengths: Ints, dtype: np.dtype[Any]) -> Trie:
     levels.clear()  # The peak of memory comes next, so nothing is kept or copied that need not be.
     nodes = np.zeros(size, dtype)
     np.divmod(parents, span, out=(parents, nodes["label"]))
-    _find_children(nodes, parents)
+    find_children(nodes, parents)
     return Trie(nodes, parents, ends)
 
 
 @compiled
-def _find_children(nodes: Table, parents: Ints) -> None:
+def find_children(nodes: Table, parents: Ints) -> None:
     place = 1
     for index in range(len(nodes)):
         nodes[index].first = place

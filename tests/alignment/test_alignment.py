@@ -1,16 +1,19 @@
 import random
-import sys
 from collections import Counter
+from itertools import repeat
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sgnmt_py.alignment.lexicon import lexical_table
 from sgnmt_py.alignment.links import align
 from sgnmt_py.alignment.pairs import read_pairs
-from sgnmt_py.alignment.text import Text, tokenise_pairs
-from sgnmt_py.errors import InputError, SetupError
+from sgnmt_py.alignment.text import Text, corpus_tokeniser, tokenise_pairs, tokeniser
+from sgnmt_py.errors import InputError
 
 PAIRS = [('"Stop", he said.', "„Halt“, sagte er."), ("A & B", "Ärzte")]
+TOKENISERS = {language: (tokeniser(language), corpus_tokeniser(language)) for language in ("en", "fr", "de")}
 TMX = """<?xml version="1.0" encoding="{}"?><tmx version="1.4"><header/><body>
 <tu><tuv xml:lang="de-DE"><seg>„Halt“, <bpt i="1">&lt;b></bpt>sagte<ept i="1">&lt;/b></ept> er.</seg></tuv>
     <tuv xml:lang="EN-us"><seg>"Stop",\n <hi>he</hi> said.</seg></tuv></tu>
@@ -108,7 +111,7 @@ def test_symmetrising_and_the_lexical_table_agree_with_plain_loops(tmp_path):
         counts.update((word, None) for s, word in enumerate(source[number]) if all(s != i for i, _ in own))
         counts.update((None, word) for t, word in enumerate(target[number]) if all(t != j for _, j in own))
 
-    table = lexical_table(source, target, links)
+    table = lexical_table([(source, target, links)])
     assert table.counts.sum() == counts.total()
     for number, word in enumerate([*source.words, None]):
         for row in range(*table.offsets[number : number + 2]):
@@ -127,21 +130,22 @@ def test_symmetrising_and_the_lexical_table_agree_with_plain_loops(tmp_path):
         ("0-0\n0-1\n", "line 2: the link 0-1 is outside a pair of 2 and 1 tokens"),
     ],
 )
-def test_bad_links_are_explained(tmp_path, text, message):
+@pytest.mark.parametrize("shard", [1, 100])
+def test_bad_links_are_explained(tmp_path, monkeypatch, text, message, shard):
+    monkeypatch.setattr("sgnmt_py.alignment.shards._CELLS", shard)
     with pytest.raises(InputError, match=message):
         align(Text.of(["a", "ab"]), Text.of(["x", "y"]), [write(tmp_path, "links", text)])
 
 
-def test_eflomal_finds_a_reversed_word_order():
-    pytest.importorskip("eflomal")
-    rng = random.Random(0)
-    sentences = [[], *(rng.sample("abcdefghij", 3) for _ in range(200))]
-    source, target = Text.of(sentences), Text.of(words[::-1] for words in sentences)
-    links = align(source, target)
-    assert sum(links_of(links, number, source, target) == [(0, 2), (1, 1), (2, 0)] for number in range(201)) > 180
+@pytest.mark.parametrize("language", ["en", "fr", "de"])
+@settings(max_examples=150)
+@given(st.lists(st.lists(st.sampled_from([*"aaB5,,..''’-(_\t\x01\xa0", *"     ", "Mr.", "No.", "l'"])).map("".join)))
+def test_remembering_how_words_were_split_changes_no_token(language, lines):
+    plain, remembering = TOKENISERS[language]
+    assert list(map(remembering, lines)) == list(map(plain, lines))
 
 
-def test_a_missing_eflomal_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "eflomal", None)
-    with pytest.raises(SetupError, match="the extra `align`"):
-        align(Text.of(["a"]), Text.of(["x"]))
+def test_a_text_beyond_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("sgnmt_py.alignment.text.MAX_TOKENS", 20)
+    with pytest.raises(InputError, match="the limit of 20 tokens at line 4"):
+        Text.of(repeat("abc"))

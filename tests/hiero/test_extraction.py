@@ -20,7 +20,7 @@ def extracted(pairs, sentence):
     """Each rule's features, by its two sides. A gap is `_` in the source, and its number in the target."""
     source, target = Text.of(pair[0] for pair in pairs), Text.of(pair[1] for pair in pairs)
     links = [(source.offsets[n] + s, target.offsets[n] + t) for n, pair in enumerate(pairs) for s, t in sorted(pair[2])]
-    sources, targets = np.array(links, np.int64).reshape(-1, 2).T
+    sources, targets = np.array(links, np.int32).reshape(-1, 2).T
     links = Links(sources, targets, np.searchsorted(sources, source.offsets))
     corpus, names = Corpus.of(source, target, links, np.arange(len(target.words))), ["_", *source.words]
     grammar = corpus.grammar_for(np.array([names.index(word) if word in names else len(names) for word in sentence]))

@@ -35,6 +35,10 @@ def run(*arguments):
     return main(list(map(str, arguments)))
 
 
+def files_of(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hiero 100%")
@@ -124,6 +128,25 @@ def test_scores_have_the_same_bits_without_the_processors_vector_instructions():
         return subprocess.check_output(command, input=source, env=os.environ | environment)
 
     assert lists() == lists(NPY_DISABLE_CPU_FEATURES=" ".join(extensions))
+
+
+def test_training_needs_no_links_and_gives_the_same_files_each_time(folder, tmp_path):
+    for name in ("first", "second"):
+        options = ["--src", folder / "src", "--src_lang", "en", "--trg_lang", "fr", "--max_ngrams", 150]
+        assert run("hiero", "train", *options, "--out", tmp_path / name) == 0
+    assert files_of(tmp_path / "first") == files_of(tmp_path / "second")
+    hiero = Hiero(tmp_path / "first")
+    assert len(hiero.model.lm) - len(hiero.model.target_words) - 1 <= 150
+    assert hiero.translate(SOURCE.splitlines()[2]).text == TARGET[2]
+
+
+def test_the_size_of_a_shard_does_not_change_the_model_of_given_links(folder, tmp_path, monkeypatch):
+    options = ["--src", folder / "src", "--alignments", folder / "alignments", "--src_lang", "en", "--trg_lang", "fr"]
+    assert run("hiero", "train", *options, "--out", tmp_path / "whole") == 0
+    monkeypatch.setattr("sgnmt_py.alignment.shards._CELLS", 300)
+    monkeypatch.setattr("sgnmt_py.alignment.shards._PLACES", 20)
+    assert run("hiero", "train", *options, "--out", tmp_path / "shards") == 0
+    assert files_of(tmp_path / "shards") == files_of(tmp_path / "whole")
 
 
 def test_an_opening_article_with_no_source_word_is_kept(tmp_path):

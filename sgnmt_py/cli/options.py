@@ -17,6 +17,8 @@ from sgnmt_py.cli.parser import Parser
 from sgnmt_py.errors import SetupError
 from sgnmt_py.files import read_lines
 
+OWN_FOLDER = "${folder}"
+
 
 class Options:
     """The values that were given, with the defaults behind them."""
@@ -121,6 +123,15 @@ def _with_config_files(given: dict[str, Any], opened: tuple[str, ...]) -> dict[s
 
 
 def _read_config(path: str) -> dict[str, Any]:
+    arguments = config_arguments(path)
+    try:
+        return _parse(arguments)
+    except SetupError as error:
+        raise SetupError(f"{path}: {error}") from None
+
+
+def config_arguments(path: str) -> list[str]:
+    """A config file as a command line. In a value, `${folder}` stands for the folder that holds the file."""
     import yaml
 
     try:
@@ -138,8 +149,6 @@ def _read_config(path: str) -> dict[str, Any]:
         items = value if isinstance(value, list) else [value]
         if not all(isinstance(item, str) for item in items):
             raise SetupError(f"{path}: {key} must be one value or a list of values")
-        argv.append(f"--{re.sub('^-+', '', key)}={','.join(items)}")
-    try:
-        return _parse(argv)
-    except SetupError as error:
-        raise SetupError(f"{path}: {error}") from None
+        text = ",".join(items).replace(OWN_FOLDER, os.path.dirname(os.path.realpath(path)))
+        argv.append(f"--{re.sub('^-+', '', key)}={text}")
+    return argv

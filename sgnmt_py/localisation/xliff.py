@@ -1,0 +1,157 @@
+"""XLIFF 1 and 2. The tree is edited in place, since translate-toolkit's units drop inline tags and indent anew."""
+
+import codecs
+import copy
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from lxml import etree
+
+from sgnmt_py.errors import InputError
+from sgnmt_py.localisation.inline import Element, Inline, inherited, name_of
+from sgnmt_py.localisation.languages import agree
+from sgnmt_py.localisation.message import Format, Message
+
+_NOT_STARTED = ("new", "needs-translation", "initial")
+_FINISHED = ("translated", "reviewed", "final", "signed-off")
+_PROLOGUE = re.compile(r"\ufeff?(<\?xml\s[^>]*>\s*)?")
+_XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+
+
+@dataclass(frozen=True)
+class _Segment:
+    """`unit` is a `trans-unit`, or in XLIFF 2 a `segment`. `source` is its source, or one `mrk` of its `seg-source`."""
+
+    unit: Element
+    source: Element
+    part: Element  # which names the languages
+
+    @property
+    def target(self) -> Element | None:
+        target = self.unit.find("{*}target")
+        if target is None or name_of(self.source) == "source":
+            return target
+        return next((each for each in _marked_segments(target) if each.get("mid") == self.source.get("mid")), target)
+
+    @property
+    def is_untranslated(self) -> bool:
+        """Some tools start a target as a copy of its source, and say so in its state."""
+        unit, target = self.unit, self.target
+        if inherited(self.source, "translate") == "no" or unit.get("restype") == "x-gettext-domain-header":
+            return False
+        if not "".join(self.source.itertext()).strip() and not len(self.source):
+            return False
+        if target is None:
+            return True
+        state = inherited(target, "state")
+        if (target.text is None and not len(target)) or not _content(target).strip():
+            return state not in _FINISHED and unit.get("approved") != "yes"
+        return state in _NOT_STARTED and _content(target) == _content(self.source)
+
+
+class Xliff(Format):
+    def __init__(self, content: bytes) -> None:
+        parser = etree.XMLParser(resolve_entities=False, no_network=True, strip_cdata=False)
+        try:
+            self._root = etree.fromstring(content, parser)
+            is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            self._encoding = "utf-16" if is_wide else self._root.getroottree().docinfo.encoding
+            self._original = content.decode(self._encoding)
+        except (etree.XMLSyntaxError, LookupError, UnicodeError) as error:
+            raise InputError(f"not well-formed XML ({getattr(error, 'msg', error)}): export it again") from None
+        if name_of(self._root) != "xliff":
+            raise InputError(f"XML that starts with <{name_of(self._root)}> is not XLIFF: export it as XLIFF or PO")
+        self._is_first_version = not self._root.get("version", "1").startswith("2")
+        self._attributes = ("source-language", "target-language") if self._is_first_version else ("srcLang", "trgLang")
+        self._parts = self._root.findall("{*}file") if self._is_first_version else [self._root]
+        self._segments = [segment for part in self._parts for segment in _segments(part)]
+
+    def languages(self) -> list[tuple[str | None, str | None]]:
+        parts = [segment.part for segment in self._segments if segment.is_untranslated] or self._parts[:1]
+        return list(dict.fromkeys(map(self._languages_of, parts))) or [(None, None)]
+
+    def _languages_of(self, part: Element) -> tuple[str | None, str | None]:
+        source, target = self._attributes
+        return part.get(source) or None, part.get(target) or None
+
+    def sources(self) -> list[str]:
+        return ["".join(segment.source.itertext()) for segment in self._segments]
+
+    def untranslated(self, src_lang: str | None, trg_lang: str | None) -> list[Message]:
+        messages = []
+        for segment in self._segments:
+            source, target = self._languages_of(segment.part)
+            if segment.is_untranslated and agree(source, src_lang) and agree(target, trg_lang):
+                if trg_lang and not target:
+                    segment.part.set(self._attributes[1], trg_lang.replace("_", "-"))
+                inline = Inline(segment.source)
+                name = f"line {segment.source.sourceline}"
+                messages.append(Message(name, inline.text, partial(self._fill, segment, inline)))
+        if messages and not (trg_lang or self._is_first_version or self._root.get("trgLang")):
+            raise InputError("XLIFF 2 must name its target language: give it a trgLang")
+        return messages
+
+    def _fill(self, segment: _Segment, inline: Inline, translation: str) -> None:
+        try:
+            content = inline.rebuilt(translation)
+        except ValueError:
+            raise InputError("its translation has a character that XML forbids") from None
+        whole = _whole_target(segment)
+        target = segment.target
+        assert target is not None
+        target.text = content.text
+        target[:] = list(content)
+        if self._is_first_version:
+            whole.set("state", "needs-review-translation")
+            whole.set("state-qualifier", "mt-suggestion")
+        else:
+            segment.unit.set("state", "initial")  # any later state says that a translator has seen it
+            segment.unit.set("subState", "sgnmt:needs-review")
+
+    def content(self) -> bytes:
+        text = etree.tostring(self._root.getroottree(), encoding="unicode")
+        if "\r\n" in self._original:
+            text = text.replace("\n", "\r\n")
+        prologue = _PROLOGUE.match(self._original)
+        assert prologue
+        ending = self._original[len(self._original.rstrip()) :]
+        return (prologue[0] + text + ending).encode(self._encoding, "xmlcharrefreplace")
+
+
+def _segments(part: Element) -> Iterator[_Segment]:
+    for unit in part.iter("{*}trans-unit", "{*}segment"):
+        segmented = unit.find("{*}seg-source")
+        marked = [] if segmented is None else _marked_segments(segmented)
+        for source in marked or unit.findall("{*}source"):
+            yield _Segment(unit, source, part)
+
+
+def _marked_segments(element: Element) -> list[Element]:
+    return element.findall(".//{*}mrk[@mtype='seg']")
+
+
+def _content(element: Element) -> str:
+    return Inline(element).text
+
+
+def _whole_target(segment: _Segment) -> Element:
+    """The unit's `target`, which is made if need be, with an empty `mrk` for each segment of a `seg-source`."""
+    unit = segment.unit
+    source = [each for each in unit if name_of(each) in ("source", "seg-source")][-1]
+    target = unit.find("{*}target")
+    if target is None:
+        target = unit.makeelement(source.tag.removesuffix(name_of(source)) + "target")
+        target.attrib.update({name: value for name, value in source.items() if name != _XML_LANG})
+        previous = source.getprevious()
+        source.addnext(target)
+        target.tail = source.tail
+        source.tail = unit.text if previous is None else previous.tail  # the indentation
+    if name_of(segment.source) == "mrk" and not _marked_segments(target):
+        target.text = source.text
+        target[:] = map(copy.deepcopy, source)
+        for each in _marked_segments(target):
+            each.text = None
+            each[:] = []
+    return target

@@ -1,0 +1,196 @@
+"""PO files, filled by a model that translates word for word."""
+
+import gettext
+import shutil
+import subprocess
+
+import pytest
+from text_toys import Scripted, by_table
+
+from sgnmt_py.decoder import Decoder
+from sgnmt_py.errors import InputError, SetupError
+from sgnmt_py.localisation.catalogue import Catalogue
+
+pypo = pytest.importorskip("translate.storage.pypo")
+
+WORDS = {
+    "Door": "öl",
+    "Open": "Offen",
+    "Save": "Sichern",
+    "file": "Datei",
+    "files": "Dateien",
+    "Exit": "Ende",
+    "One": "Eine",
+}
+RUSSIAN = "nplurals=3; plural=n%10==1 && n%100!=11 ? 0 : n%10>=2 && n%10<=4 && (n%100<10 || n%100>=20) ? 1 : 2;"
+
+
+def header(plurals="nplurals=2; plural=n != 1;", language="de", charset="UTF-8"):
+    fields = [f"Language: {language}", f"Content-Type: text/plain; charset={charset}", f"Plural-Forms: {plurals}"]
+    return 'msgid ""\nmsgstr ""\n' + "".join(f'"{field}\\n"\n' for field in fields)
+
+
+def entry(source, flags=""):
+    return "\n" + f"#, {flags}\n" * bool(flags) + f'msgid "{pypo.escapeforpo(source)}"\nmsgstr ""\n'
+
+
+def plural(singular, many, first=""):
+    return f'\n#, c-format\nmsgid "{singular}"\nmsgid_plural "{many}"\nmsgstr[0] "{first}"\nmsgstr[1] ""\n'
+
+
+@pytest.fixture
+def fill(tmp_path):
+    def fill(content, model=None):
+        (tmp_path / "in.po").write_bytes(content if isinstance(content, bytes) else content.encode())
+        catalogue = Catalogue(tmp_path / "in.po")
+        filling = catalogue.fill(Decoder([model or by_table(WORDS)], beam=1, threads=1))
+        catalogue.write(tmp_path / "out.po")
+        return (tmp_path / "out.po").read_bytes(), filling
+
+    return fill
+
+
+def targets(content):
+    units = pypo.pofile(content).unit_iter()
+    return [list(map(str, unit.target.strings)) if unit.hasplural() else unit.target for unit in units]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_only_what_is_empty_changes_and_is_marked(fill, line_end):
+    kept = (
+        '\n# A note\n#: a.c:1\nmsgid "Save"\nmsgstr ""\n"Spei"\n"chern"\n'
+        '\n#, fuzzy\n#| msgid "Quit"\nmsgid "Exit"\nmsgstr "Schluss"\n'
+        f'{entry("translator-credits")}\n#~ msgid "file"\n#~ msgstr ""\n'
+    )
+    before = header() + '\n#. A hint\nmsgctxt "menu"\nmsgid "Open"\nmsgstr ""\n' + kept
+    after = header() + '\n#. A hint\n#, fuzzy\nmsgctxt "menu"\nmsgid "Open"\nmsgstr "Offen"\n' + kept
+    content, filling = fill(before.replace("\n", line_end))
+    assert (content.decode(), filling.filled, filling.left) == (after.replace("\n", line_end), 1, [])
+    assert fill(content)[0] == content
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("\n  Open file: \n\n", "\n  Offen Datei: \n\n"),
+        ("  -o    Open\n\t-s    Save\r\nExit", "  -o    Offen\n\t-s    Sichern\r\nEnde"),
+        ("Open &file", "O&ffen Datei"),
+        ("&Save", "&Sichern"),
+        ("&Door", "ö&l"),
+        ("E&xit", "&Ende"),
+        ("_Open <b>file</b>", "_Offen <b>Datei</b>"),
+        ("<b>_Open</b> %s", "<b>_Offen</b> %s"),
+        ("Open & Save", "Offen & Sichern"),
+        ("Open R&D file_name", "Offen R&D file_name"),
+        ("Open %#@files@", "Offen %#@files@"),
+    ],
+)
+def test_layout_and_shortcuts_are_kept(fill, source, expected):
+    content, _ = fill(header() + entry(source) + entry("_Save"))
+    assert targets(content)[0] == expected
+
+
+def test_the_model_reads_a_label_without_its_shortcut_and_a_wrapped_sentence_whole(fill):
+    model = by_table(WORDS)
+    wrapped = "Open the file and then look at all the other\nfiles that are there with it in its folder."
+    content, _ = fill(header() + entry("Sa&ve") + entry(wrapped), model)
+    assert sorted(model.sources) == [wrapped.replace("\n", " "), "Save"]
+    assert (
+        targets(content)[1]
+        == "Offen the Datei and then look at all the other\nDateien that are there with it in its folder."
+    )
+
+
+def test_an_underscore_is_a_shortcut_only_in_a_file_that_has_such_labels(fill):
+    model = Scripted()
+    fill(header() + entry("Call _start"), model)
+    assert "_start" in model.sources[0]
+
+
+def test_a_label_gets_no_full_stop(fill):
+    assert targets(fill(header() + entry("Open it"), Scripted(lambda source: "Offen es."))[0]) == ["Offen es"]
+
+
+def test_each_plural_form_is_translated_with_a_number_that_takes_it(fill):
+    form_of = gettext.c2py(RUSSIAN.partition("plural=")[2].rstrip(";"))
+    model = Scripted(lambda source: f"{source}{'abc'[form_of(int(source.split()[0]))]}")
+    content, _ = fill(header(RUSSIAN) + plural("One file", "%d files"), model)
+    assert targets(content) == [["%d filesa", "%d filesb", "%d filesc"]]
+
+
+@pytest.mark.parametrize(
+    ("plurals", "first", "expected"),
+    [
+        ("nplurals=2; plural=n != 1;", "", ["Eine Datei", "%d Dateien"]),
+        ("nplurals=2; plural=n > 1;", "Meine", ["Meine", "%d Dateien"]),
+        ("nplurals=1; plural=0;", "", ["%d Dateien"]),
+    ],
+)
+def test_the_header_decides_the_forms(fill, plurals, first, expected):
+    assert targets(fill(header(plurals) + plural("One file", "%d files", first))[0]) == [expected]
+
+
+def test_a_count_that_the_model_spells_out_is_tried_again_as_a_placeholder(fill):
+    content, filling = fill(header() + plural("%d file", "%d files"), by_table(WORDS | {"1": "eine", "13": "viele"}))
+    assert (targets(content), filling.filled) == ([["%d Datei", "%d Dateien"]], 2)
+
+
+def test_directives_survive_and_a_new_per_cent_sign_is_escaped(fill):
+    source = "Open %'ld of %-*s and %<PRIu64> at 5 percent or %%"
+    content, _ = fill(header() + entry(source, "c-format"), by_table(WORDS | {"percent": "%"}))
+    assert targets(content) == ["Offen %'ld of %-*s and %<PRIu64> at 5 %% or %%"]
+
+
+def test_a_string_whose_arguments_would_be_swapped_is_left_and_named(fill):
+    swapping = Scripted(lambda source: "X2 dann X1" if "X1" in source and "X2" in source else source)
+    content, filling = fill(header() + entry("%s %d a", "c-format") + entry("%1$s %2$d a", "c-format"), swapping)
+    assert targets(content) == ["", "%2$d dann %1$s"]
+    assert len(filling.left) == 1
+    assert "'%s %d a' is left untranslated" in filling.left[0]
+
+
+def test_an_escape_that_would_be_misread_leaves_its_string(fill):
+    content, filling = fill(header() + '\nmsgid "\\aOpen"\nmsgstr ""\n')
+    assert targets(content) == [""]
+    assert "\\a" in filling.left[0]
+
+
+@pytest.mark.parametrize("start", ["", header("nplurals=INTEGER; plural=EXPRESSION;", "", "CHARSET")])
+def test_a_template_gets_the_header_that_gettext_needs(fill, tmp_path, start):
+    content, _ = fill(start + plural("One file", "%d files"), by_table({"file": "Tür"}))
+    fields = pypo.pofile(content).parseheader()
+    assert (fields["Language"], fields["Plural-Forms"]) == ("de", "nplurals=2; plural=(n != 1);")
+    assert fields["Content-Type"].endswith("UTF-8")
+    if shutil.which("msgfmt"):
+        subprocess.run(["msgfmt", "--check", "--use-fuzzy", "out.po"], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("charset", ["ISO-8859-1", "ASCII"])
+def test_another_charset_stays_if_it_has_the_letters(fill, charset):
+    content, _ = fill(header(charset=charset) + entry("file"), by_table({"file": "Tür"}))
+    written = "UTF-8" if charset == "ASCII" else charset
+    assert content.decode(written) == header(charset=written) + '\n#, fuzzy\nmsgid "file"\nmsgstr "Tür"\n'
+    assert fill(content)[0] == content
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "no messages"),
+        (b"Just some text.\n", "neither PO nor XLIFF"),
+        (header().encode() + b'\nmsgid "\xff"\nmsgstr ""\n', "as UTF-8"),
+        ((header() + entry("a")).encode("utf-16"), "UTF-8"),
+        (header("nplurals=2; plural=1/0;") + plural("a", "b"), "Plural-Forms"),
+        (header("nplurals=99999999; plural=n;") + plural("a", "b"), "1 to 6 forms"),
+        (header() + '\nmsgid "a"\nmsgstr "unfinished', "line"),
+        (header() + '\nmsgid "a"\n\nmsgid "b"\nmsgstr ""\n', "line|msgstr"),
+    ],
+)
+def test_a_faulty_file_gets_its_cause(fill, content, cause):
+    with pytest.raises(InputError, match=f"in.po: .*({cause})"):
+        fill(content)
+
+
+def test_a_file_for_another_language_is_refused(fill):
+    with pytest.raises(SetupError, match="is into fr_FR, but the model translates into de"):
+        fill(header(language="fr_FR") + entry("Open"))

@@ -1,0 +1,157 @@
+"""XLIFF files, filled by a model that translates word for word."""
+
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from text_toys import by_table
+
+from sgnmt_py.decoder import Decoder
+from sgnmt_py.errors import InputError
+from sgnmt_py.localisation.catalogue import Catalogue
+
+etree = pytest.importorskip("lxml.etree")
+pytest.importorskip("translate")
+
+WORDS = {"Open": "Offen", "Save": "Sichern", "file": "Datei", "the": "die"}
+MARK = 'state="needs-review-translation" state-qualifier="mt-suggestion"'
+
+
+def part(body, language="de"):
+    return f'<file original="a" source-language="en-US" target-language="{language}"><body>{body}</body></file>'
+
+
+def first_version(*parts, encoding="UTF-8"):
+    start = '<xliff xmlns="urn:oasis:names:tc:xliff:document:1.2" version="1.2">'
+    return f'<?xml version="1.0" encoding="{encoding}"?>\n{start}\n{"".join(parts)}\n</xliff>\n'
+
+
+def unit(source, more="", attributes=""):
+    return f'\n <trans-unit id="1"{attributes}>\n  <source>{source}</source>{more}\n </trans-unit>'
+
+
+@pytest.fixture(scope="module")
+def fill(tmp_path_factory):
+    path = tmp_path_factory.mktemp("xliff") / "in.xlf"
+
+    def fill(content, reverse=False, encoding="utf-8"):
+        path.write_bytes(content.encode(encoding))
+        catalogue = Catalogue(path)
+        filling = catalogue.fill(Decoder([by_table(WORDS, reverse)], beam=1, threads=1))
+        return catalogue.content().decode(encoding), filling
+
+    return fill
+
+
+def target_of(content):
+    return re.search("<target[^>]*>(.*)</target>", content, re.DOTALL)[1]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "declared", "line_end"),
+    [("utf-8", "UTF-8", "\n"), ("utf-8-sig", "utf-8", "\r\n"), ("utf-16", "UTF-16", "\n"), ("latin1", "latin1", "\n")],
+)
+def test_only_what_is_untranslated_changes_and_is_marked(fill, encoding, declared, line_end):
+    kept = (
+        "<!-- für später -->"
+        + unit("Save", '<target state="new">Speichern</target>')
+        + unit("Save", "<target>Save</target>")
+        + unit("Save", '<target state="final"/>')
+        + unit("Save", attributes=' translate="no"')
+        + f'<group translate="no">{unit("Save")}</group>'
+    )
+    other = "<note>A</note><alt-trans><source>Open</source><target/></alt-trans>"
+    before = [unit("Open", other), unit("Open", "\n  <target/>"), unit("Open", '\n  <target state="new">Open</target>')]
+    after = [unit("Open", f"\n  <target {MARK}>Offen</target>{more}") for more in (other, "", "")]
+
+    def whole(units):
+        return first_version(part("".join(units) + kept), encoding=declared).replace("\n", line_end)
+
+    content, filling = fill(whole(before), encoding=encoding)
+    assert (content, filling.filled) == (whole(after), 3)
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ('Open <g id="1">the file</g>', '<g id="1">Datei die</g> Offen'),
+        ('Open <x id="1" equiv-text="a &gt; b"/>', '<x id="1" equiv-text="a &gt; b"/> Offen'),
+        ('Open <ph id="1">the <sub>file</sub></ph>', '<ph id="1">the <sub>file</sub></ph> Offen'),
+        ('Open <bx id="1" rid="r"/>file<ex id="2" rid="r"/>', '<bx id="1" rid="r"/>Datei<ex id="2" rid="r"/> Offen'),
+        (
+            'Open <bpt id="1">&lt;b&gt;</bpt>file<ept id="1">&lt;/b&gt;</ept>',
+            '<bpt id="1">&lt;b&gt;</bpt>Datei<ept id="1">&lt;/b&gt;</ept> Offen',
+        ),
+        ('Open <mrk mtype="protected">file</mrk>', '<mrk mtype="protected">file</mrk> Offen'),
+        ('Open<x id="1" ctype="lb"/>file', 'Offen<x id="1" ctype="lb"/>Datei'),
+        (
+            '&lt;t0&gt;Open&lt;/t0&gt; &amp; <g id="1">Save</g>',
+            '<g id="1">Sichern</g> &amp; &lt;t0&gt;Offen&lt;/t0&gt;',
+        ),
+        ("<![CDATA[<b>Open</b> file]]>", "Datei &lt;b&gt;Offen&lt;/b&gt;"),
+        ("Open\n      file", "Datei Offen"),
+        ('<x id="1"/>', '<x id="1"/>'),
+    ],
+)
+def test_inline_tags_go_with_their_words(fill, source, expected):
+    assert target_of(fill(first_version(part(unit(source))), reverse=True)[0]) == expected
+
+
+CONTENT = st.recursive(
+    st.sampled_from([*WORDS, "&amp;", "&lt;", "%s", "Save.", '<x id="1"/>', '<ph id="2">&lt;br/&gt;</ph>']),
+    lambda inner: st.lists(inner, min_size=1, max_size=3).map(" ".join) | inner.map('<g id="3">{}</g>'.format),
+    max_leaves=6,
+)
+
+
+@given(CONTENT, st.booleans())
+def test_any_nesting_comes_back_with_the_same_elements(fill, source, reverse):
+    content, filling = fill(first_version(part(unit(source))), reverse)
+    assert not filling.left
+
+    def elements(name):
+        found = etree.fromstring(content.encode()).find(f".//{{*}}{name}")
+        return sorted((each.tag, each.get("id"), len(list(each.iterancestors()))) for each in found.iterdescendants())
+
+    assert elements("target") == elements("source")
+
+
+@pytest.mark.parametrize(
+    ("target", "first"),
+    [("", "Offen."), ('<target><mrk mtype="seg" mid="1">Auf.</mrk> <mrk mtype="seg" mid="2"/></target>', "Auf.")],
+)
+def test_a_segmented_source_is_filled_segment_by_segment(fill, target, first):
+    segments = '<mrk mtype="seg" mid="1">{}</mrk> <mrk mtype="seg" mid="2">{}</mrk>'
+    more = f"<seg-source>{segments.format('Open.', 'Save.')}</seg-source>{target}"
+    assert target_of(fill(first_version(part(unit("Open. Save.", more))))[0]) == segments.format(first, "Sichern.")
+
+
+def test_the_second_version(fill):
+    start = '<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" srcLang="en"{}><file id="f">'
+    source = '<source>Open <pc id="1">file</pc> <ph id="2"/></source>'
+    body = f'<unit id="1"><segment{{}}>{source}{{}}</segment></unit>'
+    end = '<unit id="2" translate="no"><segment><source>Save</source></segment></unit></file></xliff>'
+    marked = ' state="initial" subState="sgnmt:needs-review"'
+    target = '<target>Offen <pc id="1">Datei</pc> <ph id="2"/></target>'
+    content, _ = fill(start.format("") + body.format("", "") + end)
+    assert content == start.format(' trgLang="de"') + body.format(marked, target) + end
+
+
+def test_a_part_for_another_language_is_left_and_named(fill):
+    content, filling = fill(first_version(part(unit("Open"), "fr"), part(unit("Save"), "de-AT")))
+    assert target_of(content) == "Sichern"
+    assert "into fr is left untranslated" in filling.left[0]
+
+
+def test_an_external_entity_is_not_read(fill, tmp_path):
+    (tmp_path / "private.txt").write_text("private words")
+    doctype = f'<!DOCTYPE xliff [<!ENTITY other SYSTEM "{tmp_path / "private.txt"}">]>\n<xliff'
+    content, _ = fill(first_version(part(unit("Open &other;"))).replace("<xliff", doctype))
+    assert target_of(content) == "Offen &other;"
+
+
+@pytest.mark.parametrize(("content", "cause"), [("<xliff><file>", "not well-formed"), ("<tmx/>", "<tmx> is not XLIFF")])
+def test_a_faulty_file_gets_its_cause(fill, content, cause):
+    with pytest.raises(InputError, match=cause):
+        fill(content)

@@ -19,8 +19,9 @@ class Decoders:
     def for_records(self) -> Decoder:
         if self._keywords["constraints"]:
             return self.for_source
-        constraints = build_constraints(self._options, Records(STANDARD_STREAM))
-        return Decoder(self._predictors, self._options.weights, **self._keywords | {"constraints": constraints})
+        keywords = self._keywords.copy()
+        keywords["constraints"] = build_constraints(self._options, Records(STANDARD_STREAM))
+        return Decoder(self._predictors, self._options.weights, **keywords)
 
 
 def needs_constraints(options: Options) -> bool:

@@ -15,7 +15,7 @@ from sgnmt_py.errors import InputError
 from sgnmt_py.files import LineFile, composed, read_lines
 from sgnmt_py.sentence import Sentence
 
-_PHRASE_FIELDS = ("constraints", "avoid")
+PHRASE_FIELDS = ("constraints", "avoid")
 
 
 class SourceFile(LineFile):
@@ -78,15 +78,15 @@ def sentence_from_record(record: Any) -> Sentence:
     if not isinstance(record, dict) or not isinstance(record.get("text"), str):
         raise InputError('a record needs the source as a string, as in {"text": "The council meets."}')
     for key in record:
-        _check_spelling(key)
+        check_spelling(key)
     constraints = _phrases_of(record, "constraints")
     avoid = _phrases_of(record, "avoid")
     return Sentence(composed(record["text"]), constraints=constraints, avoid=avoid)
 
 
-def _check_spelling(key: str) -> None:
+def check_spelling(key: str) -> None:
     """Other fields are the user's own, but one that is nearly ours would silently lose its phrases."""
-    for field in _PHRASE_FIELDS:
+    for field in PHRASE_FIELDS:
         if key != field and key.strip().lower().rstrip("s") == field.rstrip("s"):
             raise InputError(f'unknown field {json.dumps(key)}; write "{field}"')
 

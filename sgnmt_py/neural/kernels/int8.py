@@ -24,6 +24,7 @@ from sgnmt_py.neural.kernels.simd import (
     load,
     maximum,
     minimum,
+    prefetch_row,
     splat,
     store,
     vectorised,
@@ -114,6 +115,7 @@ def _store(pool: Halves, rows: Ints, values: Matrix) -> None:
     width = pool.shape[1]
     for index, row in enumerate(rows):
         start = (index + 1) * values.shape[1] - width
+        prefetch_row(pool, rows[min(index + 1, len(rows) - 1)])
         for i in range(0, width, LANES):
             store(
                 pool,

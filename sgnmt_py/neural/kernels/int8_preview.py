@@ -26,6 +26,7 @@ from sgnmt_py.neural.kernels.simd import (
     load,
     maximum,
     minimum,
+    prefetch,
     prefetch_row,
     rough_exp,
     soft_capped,
@@ -47,7 +48,7 @@ _LEADERS_OPTIMISM = 3.0  # which most often puts the best token among them
 _REACH = 6.5  # in nats below the log-sum
 _TAIL_FACTOR = 1.08  # for what heavy tails, and rounding, add to the expected terms
 _SURE_PLACES = 6  # the reach extends to so many of the leaders, so that the usual beam need not widen
-_ROWS_AHEAD = 10
+_ROWS_AHEAD = 16
 
 
 class Compact(NamedTuple):
@@ -208,15 +209,18 @@ def _redo(tokens: NDArray[np.int32], states: States, row: int, compact: Compact,
     weights, terms = compact
     inputs = states.quantised[row]
     low, step = states.ranges[row]
-    for place in range(-_ROWS_AHEAD, len(tokens)):
-        if place + _ROWS_AHEAD < len(tokens):
-            prefetch_row(terms, tokens[place + _ROWS_AHEAD])
-            prefetch_row(weights, tokens[place + _ROWS_AHEAD])
-        if place >= 0:
-            token = np.int64(tokens[place])
-            product = byte_dot(inputs, weights, token)
-            logit = np.float32(product) * terms[token, 0] * step + low * terms[token, 1] + terms[token, 2]
-            out[place] = capped(logit + states.rounded_shifts[row], cap)
+    shift = states.rounded_shifts[row]
+    for token in tokens[:_ROWS_AHEAD]:
+        prefetch_row(weights, token)
+    for place in range(len(tokens)):
+        later = np.int64(tokens[min(place + _ROWS_AHEAD, len(tokens) - 1)])
+        prefetch(terms, later * terms.shape[1])
+        prefetch_row(weights, later)
+        token = np.uint32(tokens[place])  # unsigned, as Numba checks other indices for being negative
+        product = np.float32(byte_dot(inputs, weights, token))
+        out[place] = product * terms[token, 0] * step + low * terms[token, 1] + terms[token, 2] + shift
+    for place in range(len(tokens) if cap else 0):
+        out[place] = capped(out[place], cap)
 
 
 @vectorised

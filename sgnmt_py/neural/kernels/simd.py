@@ -220,9 +220,15 @@ for _name, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), (
     _define(getattr(operator, _name), _instruction)
 
 
+@intrinsic
+def _in_a_line(typing: Any, array: Any) -> Any:
+    """How many elements a cache line holds. `itemsize` is no constant, and a loop that steps by it takes a division."""
+    return types.int64(array), lambda *_: ir.IntType(64)(8 * CACHE_LINE // array.dtype.bitwidth)
+
+
 @inlined
 def prefetch_row(table: NDArray[Any], row: int) -> None:
-    for i in range(0, table.shape[1], CACHE_LINE // table.itemsize):
+    for i in range(0, table.shape[1], _in_a_line(table)):
         prefetch(table, row * table.shape[1] + i)
 
 

@@ -108,4 +108,4 @@ def test_a_library_whose_private_names_we_use_has_an_upper_bound(name):
 
 
 def test_the_tests_install_without_packages_that_some_platforms_lack():
-    assert not {"kenlm", "pynini", "eflomal"} & requirements("test").keys()
+    assert not {"kenlm", "pynini"} & requirements("test").keys()

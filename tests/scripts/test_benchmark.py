@@ -13,7 +13,7 @@ from sgnmt_py.cli.main import main as sgnmt
 
 @pytest.fixture(scope="module")
 def small_data(data, tmp_path_factory):
-    for module in ("pynini", "kenlm", "eflomal"):
+    for module in ("pynini", "kenlm"):
         pytest.importorskip(module)
     folder = tmp_path_factory.mktemp("data")
     captions = "hiero-lattices/test_2016_flickr"

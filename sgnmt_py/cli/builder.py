@@ -24,6 +24,7 @@ class PredictorBuilder:
             "nlm": self._nlm,
             "cmem": self._cmem,
             "fst": self._fst,
+            "editfst": self._editfst,
             "forced": self._forced,
             "forcedlst": self._forcedlst,
             "kenlm": self._kenlm,
@@ -63,7 +64,7 @@ class PredictorBuilder:
         if not path and model not in self._hieros:
             from sgnmt_py.hiero.decoder import Hiero
 
-            self._hieros[model] = Hiero(model)
+            self._hieros[model] = Hiero(model, self._options.hiero_pop_limit, self._options.hiero_density)
         return {
             "lattices": path or self._hieros[model],
             "scale": self._next("fst_scale"),
@@ -161,6 +162,12 @@ class PredictorBuilder:
 
         push, use_weights = self._next("fst_push"), self._options.use_fst_weights
         return Fst(**self._lattices("fst"), **self._labels, push=push, use_weights=use_weights)
+
+    def _editfst(self) -> Predictor:
+        from sgnmt_py.predictors.editfst import EditFst
+
+        edit_cost, trust = self._next("edit_cost"), self._options.hiero_trust
+        return EditFst(**self._lattices("editfst"), **self._labels, edit_cost=edit_cost, trust=trust)
 
     def _forced(self) -> Predictor:
         from sgnmt_py.predictors.forced import Forced

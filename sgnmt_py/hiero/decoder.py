@@ -1,10 +1,11 @@
 """The Hiero decoder: from a line of text to its translations."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from sgnmt_py.alignment.text import tokeniser
 from sgnmt_py.arrays import Floats, compiled
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.files import PathLike, composed
+from sgnmt_py.hiero.corpus import Corpus
 from sgnmt_py.hiero.cube_pruning import surviving_edges
 from sgnmt_py.hiero.expansion import expand
 from sgnmt_py.hiero.forest import LM, Forest, parse
@@ -35,7 +37,7 @@ _QUEUED_FOR_A_THREAD = 8
 
 
 class Hiero:
-    """`Fst` and `NgramRewards` take one in place of lattices, and then have each made when its sentence comes.
+    """`Fst`, `EditFst` and `NgramRewards` take one in place of lattices, and have each made when its sentence comes.
 
     `model` is a folder or a `Model`. Search keeps `pop_limit` derivations for each span, and a lattice has at most
     about `density` arcs for each source word.
@@ -58,6 +60,18 @@ class Hiero:
 
     def _lattice_of(self, text: str) -> Lattice:
         return self.translate(text).lattice
+
+    def coverage(self, text: str) -> float:
+        """The share of the line's pairs of adjacent words that the corpus has, or of its one word.
+
+        An imported grammar has no corpus, and covers everything.
+        """
+        corpus = self.model.rules
+        if not isinstance(corpus, Corpus):
+            return 1.0
+        sentence = [self._source_id(word) for word in self._words(text)]
+        phrases = [list(pair) for pair in pairwise(sentence)] or [sentence]
+        return sum(_occurs(phrase, corpus) for phrase in phrases) / len(phrases)
 
     def translate(self, text: str) -> Translation:
         model, (forest, new_words) = self.model, self.parse(text)
@@ -111,6 +125,15 @@ class Hiero:
         """In raw text, a word that the model has seen only in another case is read as that."""
         forms = (word,) if self.model.tokenised else (word, word.lower(), word.capitalize())
         return next((self._source_ids[form] for form in forms if form in self._source_ids), len(self._source_ids) + 1)
+
+
+def _occurs(phrase: list[int], corpus: Corpus) -> bool:
+    def words_at(place: int) -> list[int]:
+        words: list[int] = corpus.words[place : place + len(phrase)].tolist()
+        return words
+
+    first = bisect_left(corpus.suffixes, phrase, key=words_at)
+    return first < len(corpus.suffixes) and words_at(corpus.suffixes[first]) == phrase
 
 
 @compiled

@@ -6,9 +6,10 @@ from sgnmt_py.cli.values import numbers
 PLUGIN = "a plug-in"
 ID_SOURCE, ID_REFERENCES = "--preprocessing id", "forced (with --preprocessing id)"
 LATTICE_NGRAMS = "ngramc (with no --ngramc_path)"
-_LATTICES = f"fst,{LATTICE_NGRAMS}"
-_LABELLED = "fst,forcedlst,kenlm,ngramc,output sfst,output fst,output ngram"
-_PREDICTORS = "nmt, nlm, cmem, fst, forced, forcedlst, kenlm, ngramc, wc or file.py:Class"
+HIERO, HIERO_EDITS = "--hiero_path", "editfst (with --hiero_path)"
+_LATTICES = f"fst,editfst,{LATTICE_NGRAMS}"
+_LABELLED = "fst,editfst,forcedlst,kenlm,ngramc,output sfst,output fst,output ngram"
+_PREDICTORS = "nmt, nlm, cmem, fst, editfst, forced, forcedlst, kenlm, ngramc, wc or file.py:Class"
 
 COMBINATION = [
     Option("predictors", _PREDICTORS, comma_list, ["nmt"]),
@@ -19,6 +20,10 @@ COMBINATION = [
 LATTICES = [
     Option("fst_path", "%d is the line number; or one file of many lattices", needs=_LATTICES, repeats=True),
     Option("hiero_path", "make the lattices with this model of `sgnmt hiero`", needs=_LATTICES, repeats=True),
+    Option("hiero_pop_limit", "derivations that Hiero tries for each span", int, 200, needs=HIERO),
+    Option("hiero_density", "a Hiero lattice's most arcs for each source word", int, 250, needs=HIERO),
+    Option("hiero_trust", "false: editfst counts in full on foreign text too", boolean, True, needs=HIERO_EDITS),
+    Option("edit_cost", "of each token by which editfst's lattice is left", float, 5.0, needs="editfst", repeats=True),
     Option("fst_push", "log gives posteriors, none minus the path cost", str, "log", "log none", "fst", True),
     Option("fst_scale", "multiplies the costs first", float, 1.0, needs=_LATTICES, repeats=True),
     Option("fst_feature_weights", "for HiFST, SLF and Kaldi costs", numbers, needs=_LATTICES, repeats=True),

@@ -1,0 +1,83 @@
+"""A lattice that search may leave and rejoin at a cost, after Stahlberg et al.'s edit-distance combination (2016)."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sgnmt_py.errors import SetupError
+from sgnmt_py.lattices.labels import WordMap
+from sgnmt_py.lattices.lattice import Automaton, Lattice, failing_alone
+from sgnmt_py.lattices.operations import push
+from sgnmt_py.lattices.spelling import spell
+from sgnmt_py.predictors.contract import Job, Predictor, Scope, Scorer
+from sgnmt_py.predictors.edit_scorer import EditCosts, EditScorer
+from sgnmt_py.predictors.fst import Fst
+from sgnmt_py.vocabulary import Vocabulary
+
+EDIT_COST = 5.0
+MAX_EDIT_COST = 1e6
+# Chosen on software text, captions and news.
+_OPENING = 0.6  # what a run of edits costs beyond its tokens, in edits
+_FOREIGN, _FAMILIAR = 0.45, 0.75  # the coverage at which trust begins, and at which it is complete
+
+
+class _Prepared(NamedTuple):
+    automaton: Automaton
+    trust: float
+
+
+class EditFst(Predictor):
+    """An output totals the score of the lattice's closest string, relative to its best, less the edits between them.
+
+    Each search token that is inserted, replaced or skipped costs `edit_cost`. The other arguments are those of `Fst`.
+    With `trust`, the lattices of a `Hiero` decoder count only as far as its corpus covers the sentence.
+    """
+
+    name = "editfst"
+    proposes = False
+
+    def __init__(
+        self,
+        lattices: Any = None,
+        word_map: WordMap | None = None,
+        edit_cost: float = EDIT_COST,
+        scale: float = 1.0,
+        indexing_scheme: str | None = None,
+        feature_weights: Sequence[float] | None = None,
+        trust: bool = True,
+    ) -> None:
+        if not 0 < edit_cost <= MAX_EDIT_COST:
+            raise SetupError(f"the cost of an edit must be above 0 and at most {MAX_EDIT_COST:g}, not {edit_cost}")
+        self._fst = Fst(lattices, word_map, "none", scale, indexing_scheme, feature_weights)
+        self._costs = EditCosts(opening=_OPENING * edit_cost, token=float(edit_cost))
+        self._coverage = getattr(lattices, "coverage", None) if trust else None
+        self.inputs = self._fst.inputs
+        self.reads_sentence_lattice = self._fst.reads_sentence_lattice
+
+    def bind(self, vocabulary: Vocabulary) -> None:
+        super().bind(vocabulary)
+        self._fst.bind(vocabulary)
+        self._no_lattice = spell(Lattice.from_strings([[]]), vocabulary).tokens
+
+    def scope(self, item: Any) -> Scope:
+        return min(self._fst.scope(item), Scope.LINE)
+
+    def default_weight(self, others: Sequence[Predictor]) -> float:
+        return 1.3
+
+    def trust(self, text: str) -> float:
+        """From 0 to 1. It multiplies all scores of this sentence."""
+        if self._coverage is None:
+            return 1.0
+        return float(min(max((self._coverage(text) - _FOREIGN) / (_FAMILIAR - _FOREIGN), 0), 1))
+
+    @failing_alone()
+    def prepare(self, job: Job, item: Any) -> _Prepared:
+        trust = self.trust(job.sentence.text)
+        if not trust:
+            return _Prepared(self._no_lattice, trust)
+        words = self._fst.scored(self._fst.lattice(job, item))
+        return _Prepared(push(spell(words, self.vocabulary).tokens, sums=False), trust)
+
+    def scorer(self, prepared: Sequence[_Prepared]) -> Scorer:
+        automata, trusts = zip(*prepared, strict=True)
+        return EditScorer(automata, trusts, self._costs, self.vocabulary.eos)

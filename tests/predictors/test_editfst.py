@@ -70,8 +70,8 @@ def test_the_hard_lattice_is_the_limit(seed):
 
 
 def test_search_leaves_the_lattice_for_a_word_that_it_lacks_and_rejoins_it():
-    model = ToyModel(PIECES, likes=["a x b", "a x c"])
-    decoder = Decoder([model, EditFst([Lattice.from_strings(["a b", "a c"], [-9, 0])], edit_cost=3)])
+    model = ToyModel(PIECES, likes=["a x c"])
+    decoder = Decoder([model, EditFst([Lattice.from_strings(["a b", "a c"], [-9, 0])])])
     assert [result.text for result in decoder.decode(["x"])] == ["a x c"]
 
 

@@ -60,6 +60,7 @@ def _parser() -> Parser:
     add(
         "--nbest", type=positive, metavar="N", help="also write nbest.txt: N strings for each line, with their features"
     )
+    add("--split_costs", action="store_true", help="keep the grammar's and the language models' costs apart")
     add("--density", type=int, metavar="N", help="a lattice's most arcs for each source word (default: 250)")
     add("--pop_limit", type=int, metavar="N", help="derivations tried for each span (default: 200)")
     for option in (OPTIONS[name] for name in ("threads", "workers", "ray_address")):
@@ -108,7 +109,8 @@ def _lattices(options: argparse.Namespace, log: Callable[[str], None]) -> int:
     from sgnmt_py.hiero.writing import lattices_draft, write_lattices
     from sgnmt_py.runtime.cluster import Cluster
 
-    build = partial(_translator, options.model, _given(options, "pop_limit", "density"), options.nbest)
+    settings = _given(options, "pop_limit", "density")
+    build = partial(_translator, options.model, settings, options.nbest, options.split_costs)
     with ExitStack() as stack:
         draft = stack.enter_context(lattices_draft(options.out, options.src_test))
         translate = build(options.threads)  # With workers, this only checks the set-up.
@@ -126,11 +128,11 @@ def _lattices(options: argparse.Namespace, log: Callable[[str], None]) -> int:
     return 1 if failed else 0
 
 
-def _translator(model: str, settings: dict[str, int], nbest: int | None, threads: int | None) -> Any:
+def _translator(model: str, settings: dict[str, int], nbest: int | None, split_costs: bool, threads: int | None) -> Any:
     from sgnmt_py.hiero.decoder import Hiero
     from sgnmt_py.hiero.writing import translator
 
-    return translator(Hiero(model, **settings), nbest, threads)
+    return translator(Hiero(model, **settings), nbest, threads, split_costs)
 
 
 def _import(options: argparse.Namespace, log: Callable[[str], None]) -> int:

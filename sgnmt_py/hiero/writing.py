@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from sgnmt_py.errors import InputError
 from sgnmt_py.files import PathLike, read_lines
+from sgnmt_py.hiero.costs import CostSplitter
 from sgnmt_py.hiero.decoder import Hiero
 from sgnmt_py.hiero.translation import Translation
-from sgnmt_py.lattices.framing import framed
+from sgnmt_py.lattices.framing import with_boundaries
 from sgnmt_py.lattices.labels import BOUNDARY_WORDS, INDEXING_SCHEMES
 from sgnmt_py.lattices.lattice import Lattice
-from sgnmt_py.lattices.writers.binary import fst_bytes
+from sgnmt_py.lattices.writers.binary import SPARSE_TUPLE, fst_bytes
 from sgnmt_py.saving import FolderDraft
 from sgnmt_py.saving.writing import writing
 
@@ -23,7 +23,7 @@ _OWN_FILES = r"[1-9][0-9]*\.fst\.gz|wmap|1best\.txt|nbest\.txt"
 
 
 class Translated(NamedTuple):
-    lattice: Lattice | None
+    lattice: Lattice | None  # from `<s>` to `</s>`
     text: str
     entries: list[str]  # of the n-best list, without their id
 
@@ -31,14 +31,18 @@ class Translated(NamedTuple):
 Translate = Callable[[Iterable[str]], Iterator[Translated | InputError]]
 
 
-def translator(decoder: Hiero, nbest: int | None = None, threads: int | None = None) -> Translate:
+def translator(
+    decoder: Hiero, nbest: int | None = None, threads: int | None = None, split_costs: bool = False
+) -> Translate:
     """A function from lines to all that is written of each, or why it failed."""
     template = "{} ||| " + " ".join(f"{_literal(name)}= {{:.6g}}" for name in decoder.model.weights) + " ||| {:.6f}\n"
+    splitter = CostSplitter(decoder.model) if split_costs else None
 
     def finish(translation: Translation) -> Translated:
         candidates = translation.nbest(nbest) if nbest else []
         entries = [template.format(" ".join(words), *features, score) for words, score, features in candidates]
-        return Translated(translation.lattice, translation.text, entries)
+        lattice = with_boundaries(translation.lattice)
+        return Translated(splitter.split(lattice) if splitter else lattice, translation.text, entries)
 
     return lambda lines: decoder.translate_all(lines, finish, threads)
 
@@ -68,8 +72,9 @@ def write_lattices(
                         ids[word] = len(ids)
                         word_map.write(f"{word} {ids[word]}\n".encode())
                 labels = np.array([ids[word] for word in words], np.int64)[lattice.labels]
-                lattice = framed(replace(lattice, labels=labels, words=None), *_BOUNDARY_IDS)
-            draft.write(f"{index + 1}.fst.gz", [fst_bytes(lattice)])
+                lattice = lattice.relabelled(labels, None)
+            arc_type = SPARSE_TUPLE if lattice and lattice.features is not None else None
+            draft.write(f"{index + 1}.fst.gz", [fst_bytes(lattice, arc_type)])
             best.write(f"{text}\n".encode())
             for stream in lists:
                 stream.writelines(f"{index} ||| {entry}".encode() for entry in entries)

@@ -15,6 +15,8 @@ from sgnmt_py.files import read_lines
 from sgnmt_py.hiero.decoder import MAX_WORDS
 from sgnmt_py.hiero.model import Model
 from sgnmt_py.hiero.training import train
+from sgnmt_py.lattices.lattice import Lattice
+from sgnmt_py.lattices.operations import best_path
 
 NOUNS = {"dog": "chien", "cat": "chat", "horse": "cheval", "boy": "garçon", "bird": "oiseau"}
 COLOURS = {"black": "noir", "white": "blanc", "red": "rouge", "grey": "gris"}
@@ -86,6 +88,22 @@ def test_lattice_files_and_hiero_path_decode_alike(folder, tmp_path, capfd):
         assert [score for each in direct for _, score in each] == pytest.approx(
             [score for each in files for _, score in each], abs=1e-3
         )
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_split_costs_are_the_weighted_features_of_each_string(folder, tmp_path, version):
+    stored = Path(__file__).parent / "version_1"
+    model, source = (stored / "model", stored / "source.txt") if version == 1 else (folder / "model", folder / "source")
+    options = ["--model", model, "--src_test", source, "--split_costs", "--out", tmp_path]
+    assert run("hiero", "lattices", *options) == 0
+    hiero = Hiero(model)
+    weights = np.array([weight * (name in ("lm", "class_lm")) for name, weight in hiero.model.weights.items()])
+    for number, line in enumerate(read_lines(source), 1):
+        lattice = Lattice.read(tmp_path / f"{number}.fst.gz", tmp_path / "wmap")
+        for words, score, features in hiero.translate(line).nbest(30):
+            arcs = best_path(lattice, [lattice.words.index(word) for word in ("<s>", *words, "</s>")])
+            lm = features @ weights
+            assert lattice.features[arcs].sum(axis=0) == pytest.approx([score - lm, lm], abs=1e-3)
 
 
 def test_the_python_api_takes_a_decoder_for_lattices(folder):

@@ -152,7 +152,7 @@ def _print_findings(path: str, findings: "list[Finding]") -> None:
 
 def _counts(findings: "list[Finding]") -> dict[str, str]:
     """How many lines fail each check."""
-    lines = Counter(check for check, _ in {(finding.check, finding.line) for finding in findings})
+    lines: Counter[str] = Counter(check for check, _ in {(finding.check, finding.line) for finding in findings})
     return {f"{check}s": str(lines[check]) for check in _SOURCE_CHECKS}
 
 

@@ -85,6 +85,8 @@ def test_one_region_is_written_and_the_other_named(read, caplog):
     [
         "Source;Target;Status\nnozzle;Strahler;admitted\nnozzle;Düse;DO NOT USE\nnozzle;Sprühdüse;preferred\n",
         "de;en;Note\nSprühdüse;nozzle;\nStrahler;nozzle;never use Düse\nDüse;nozzle;never use\n",
+        "en;de;Verdict\nnozzle;Sprühdüse;ok\nnozzle;Strahler;\nnozzle;Düse;rejected\n",
+        "Concept;Language;Term;Status\n1;en;nozzle;\n;de;Sprühdüse;\n;de;Strahler;\n;de;Düse;obsolete\n2;de;Rad;\n",
         "en;de;Forbidden\nnozzle;Sprühdüse;no\nnozzle;Strahler;\nnozzle;Düse;x\n",
         "en;de;Synonyms;Forbidden terms\nnozzle;Sprühdüse;Strahler;Düse\n",
         "en;de;Status (en);de status\nnozzle;Sprühdüse|Strahler;deprecated;\nnozzle;Düse;;veraltet\n",

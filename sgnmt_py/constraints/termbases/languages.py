@@ -33,7 +33,7 @@ class Choice(NamedTuple):
 def _codes_by_name() -> dict[str, str]:
     from babel import Locale
 
-    names = {}
+    names: dict[str, str] = {}
     for language in reversed(_LANGUAGES_OF_HEADINGS):
         names |= {name.lower(): code for code, name in Locale(language).languages.items() if len(code) == 2}
     own = "polski:pl čeština:cs русский:ru română:ro svenska:sv dansk:da suomi:fi türkçe:tr 中文:zh 日本語:ja 한국어:ko"

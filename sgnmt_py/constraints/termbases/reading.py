@@ -49,9 +49,8 @@ class Termbase:
             if primary(tag) == primary(choice.target) and tag not in (choice.target, *choice.sources):
                 reading.warn(f"the terms in {choice.target} are used, and not those of other regions", tag)
         reading.log_warnings()
-        return reading.entries, Languages(
-            _known(wanted.source, choice.sources[0]), _known(wanted.target, choice.target)
-        )
+        languages = Languages(_known(wanted.source, choice.sources[0]), _known(wanted.target, choice.target))
+        return reading.entries, languages
 
 
 def _known(language: str | None, tag: str) -> str | None:
@@ -102,11 +101,10 @@ class _Reading:
         for place, cells in concepts:
             sources = [cell for cell in cells if cell.language in source_tags and cell.text and not cell.is_target_only]
             targets = [cell for cell in cells if cell.language in target_tags]
-            for source in sources:
-                for target in targets or [Cell(choice.target, "")]:
+            for target in targets or [Cell(choice.target, "")]:  # what is not translated needs no translation
+                for source in sources:
                     self._add_pair(source, target, place)
-            for target in () if sources else targets:
-                if target.text and target.status is Status.FORBIDDEN:
+                if target.text and target.status is Status.FORBIDDEN and not sources:
                     self.warn("forbidden terms with no source term are passed over", f"{place}, {target.text!r}")
 
     def _add_pair(self, source: Cell, target: Cell, place: str) -> None:

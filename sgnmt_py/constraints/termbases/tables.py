@@ -15,6 +15,7 @@ Warn = Callable[[str, str], None]
 """Takes what is wrong, and one example of it."""
 
 _HEADER_ROWS = 10
+_SAMPLE_ROWS = 1000
 _OMEGAT_ENDINGS = (".txt", ".tab", ".utf8")
 _TICKS = frozenset(["x", "y", "yes", "true", "1", "ja", "wahr", "oui", "✓", "✔"])
 _NO_TICKS = frozenset(["", "n", "no", "false", "0", "nein", "falsch", "non", "-"])
@@ -43,6 +44,7 @@ class Table:
         layout = self._headed or self._without_headings()
         reader = _RowReader(layout.columns, status_of(self._sheet.name) or Status.ADMITTED, warn)
         groups: dict[str, Concept] = {}
+        group = ""
         for row in layout.rows:
             place = self._place(row)
             lacks_separator = len(row.cells) == 1 and layout.width > 1
@@ -54,8 +56,8 @@ class Table:
             if reader.group_column is None:
                 yield Concept(place, reader.cells(row, place))
             else:
-                group = groups.setdefault(row.cell(reader.group_column), Concept(place, []))
-                group.cells.extend(reader.cells(row, place))
+                group = row.cell(reader.group_column) or group  # it may stand only in its first row
+                groups.setdefault(group, Concept(place, [])).cells.extend(reader.cells(row, place))
         yield from groups.values()
 
     def _place(self, row: Row) -> str:
@@ -81,6 +83,7 @@ class Table:
             languages = {column.language for column in columns if column.kind is Kind.TERMS}
             may_be_terms = index > 0 and "en" not in languages and max(map(len, row.cells)) <= 3  # as are `it;es`
             if (len(languages) > 1 and not may_be_terms) or _group_column(columns) is not None:
+                columns += _other_status_columns(row, columns, below[:_SAMPLE_ROWS])
                 return _Layout(columns, below, max(len(self._rows[0].cells), len(row.cells)))
         return None
 
@@ -97,9 +100,8 @@ class Table:
         width = len(rows[0].cells)
         is_omegat = self._sheet.separator == "\t" and self._name.lower().endswith(_OMEGAT_ENDINGS)
         if is_omegat and any(map(str.isalpha, rows[0].cell(0))):
-            return _Layout(
-                [Column(0, Kind.TERMS, SOURCE), Column(1, Kind.TERMS, TARGET), Column(2, Kind.NOTE)], rows, 3
-            )
+            columns = [Column(0, Kind.TERMS, SOURCE), Column(1, Kind.TERMS, TARGET), Column(2, Kind.NOTE)]
+            return _Layout(columns, rows, len(columns))
         filled = sorted({number for row in rows for number, cell in enumerate(row.cells[:width]) if cell})
         if len(filled) > 2:
             raise InputError(
@@ -116,6 +118,16 @@ def _without_stray_roles(columns: list[Column]) -> list[Column]:
         return [each for each in columns if each.kind is not Kind.TERMS or each in (first_of[SOURCE], first_of[TARGET])]
     if len(first_of.keys() - {SOURCE, TARGET}) > 1:
         return [each for each in columns if each.kind is not Kind.TERMS or each.language not in (SOURCE, TARGET)]
+    return columns
+
+
+def _other_status_columns(headings: Row, known: list[Column], rows: list[Row]) -> list[Column]:
+    """Those that hold mostly statuses, under a heading that we do not know."""
+    columns = []
+    for number in sorted(set(range(len(headings.cells))) - {column.number for column in known}):
+        cells = [row.cell(number) for row in rows if row.cell(number)]
+        if 2 * sum(status_of(cell) is not None for cell in cells) > len(cells):
+            columns.append(Column(number, Kind.STATUS))
     return columns
 
 

@@ -1,0 +1,104 @@
+"""Sentence pairs, and the search for those whose sources are like a given sentence."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from rapidfuzz.distance import Indel
+
+from sgnmt_py.alignment.pairs import Pair
+from sgnmt_py.arrays import Bools, Floats, Ints, compiled
+from sgnmt_py.errors import SetupError
+from sgnmt_py.files import composed, is_text
+from sgnmt_py.predictors.tm.index import MAX_SENTENCES, Index
+from sgnmt_py.predictors.tm.words import Characters, Words
+
+GAP = "\ufffc"
+_MATCHES = 16
+
+
+@dataclass(frozen=True)
+class Matches:
+    """One sentence's fuzzy matches."""
+
+    pairs: list[Pair]
+    similarities: Floats  # [matches]: twice the words in common and in order, over the words of both sources
+    has_key: Bools  # [the sentence's words and pairs of words, matches]
+    coverage: float  # how much of the sentence they have between them, from 0 to 1
+    words: Words  # of the sentence, then of the sources, then of the targets
+
+    def without_copies(self) -> list[Pair]:
+        """With GAP for each character of a word that both sides of a pair have, and the sentence lacks.
+
+        That is a number, a name, a placeholder or a tag which belongs to that pair alone.
+        """
+        words = self.words
+        characters = words.characters.copy()
+        _blank_copies(characters, words.offsets, words.codes, words.starts, words.ends, ord(GAP))
+        text = characters.tobytes().decode("utf-32-le")
+        bounds = words.text_offsets.tolist()
+        sides = [text[bounds[number] : bounds[number + 1]] for number in range(1, len(bounds) - 1)]
+        return list(zip(sides[: len(self.pairs)], sides[len(self.pairs) :], strict=True))
+
+
+class Memory:
+    """It keeps one translation for each source: the latest. It can be read while another thread adds to it."""
+
+    def __init__(self) -> None:
+        self._translations: dict[str, str] = {}
+        self._sources: list[str] = []  # by their numbers in the index
+        self._index = Index()
+        self._adding = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._translations)
+
+    def add(self, pairs: Iterable[Pair]) -> None:
+        new = {_as_key(source): target for source, target in pairs if source.strip() and target.strip()}
+        with self._adding:
+            sources = [source for source in new if source not in self._translations]
+            if len(self) + len(sources) > MAX_SENTENCES:
+                raise SetupError(f"a translation memory holds at most {MAX_SENTENCES:,} sources")
+            index = self._index.extended(sources)
+            self._translations.update(new)
+            self._sources += sources
+            self._index = index
+
+    def exact(self, source: str) -> str | None:
+        return self._translations.get(_as_key(source))
+
+    def fuzzy(self, source: str) -> Matches:
+        found = self._index.similar(Words.of([source]), _MATCHES)
+        sources = [self._sources[number] for number in found.numbers.tolist()]
+        targets = [self._translations[each] for each in sources]
+        words = Words.of([source, *sources, *targets])
+        own, *others = words.lists()[: len(sources) + 1]
+        similarities = np.array([Indel.normalized_similarity(own, each) for each in others])
+        return Matches(list(zip(sources, targets, strict=True)), similarities, found.has_key, found.coverage, words)
+
+
+def checked_pairs(pairs: Iterable[Pair]) -> Iterable[Pair]:
+    """Pairs from a program, as a file would give them."""
+    for number, pair in enumerate(pairs, 1):
+        if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(map(is_text, pair))):
+            raise SetupError(f"pair {number} of the translation memory is not two strings, a source and its translation")
+        yield composed(pair[0]), composed(" ".join(pair[1].splitlines()))
+
+
+def _as_key(source: str) -> str:
+    return " ".join(source.split())
+
+
+@compiled
+def _blank_copies(characters: Characters, offsets: Ints, codes: Ints, starts: Ints, ends: Ints, gap: int) -> None:
+    own = set(codes[: offsets[1]])
+    matches = (len(offsets) - 2) // 2
+    for source in range(1, matches + 1):
+        target = source + matches
+        for first in range(offsets[source], offsets[source + 1]):
+            if codes[first] not in own:
+                for second in range(offsets[target], offsets[target + 1]):
+                    if codes[second] == codes[first]:
+                        characters[starts[first] : ends[first]] = gap
+                        characters[starts[second] : ends[second]] = gap

@@ -1,0 +1,128 @@
+"""Which n-grams of tokens a sentence's matches make likely, and the scorer that pays for them."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from sgnmt_py.arrays import Bools, Floats, Ints, compiled, offsets_of
+from sgnmt_py.hashing import distinct, find, intern_row, new_table, table_of
+from sgnmt_py.lm.reward_trie import RewardContexts, reward_trie
+from sgnmt_py.predictors.contract import Proposal, Scorer
+from sgnmt_py.predictors.tm.memory import GAP, Matches
+from sgnmt_py.vocabulary import Vocabulary
+
+_START, _NO_TOKEN = -2, -1
+_ORDER = 4
+# Chosen on software text.
+_DOUBT = 0.5  # as if each key had one more match, of this similarity, that has none of the n-grams
+_LEAST_VALUE = 0.2  # less would cost time and gain nothing
+
+
+class Ngrams(NamedTuple):
+    tokens: Ints  # end to end
+    lengths: Ints
+    values: Floats
+    budgets: Floats
+
+
+_NO_NGRAMS = Ngrams(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0))
+
+
+def likely_ngrams(matches: Matches, vocabulary: Vocabulary) -> Ngrams:
+    """An n-gram is worth the share of the matches with some key of the sentence that have it, for its best key.
+
+    So what translates a shared word stands out with no alignment. Each match counts by its similarity.
+    """
+    targets = [_tokens(target, vocabulary) for _, target in matches.without_copies()]
+    tokens = np.fromiter(chain.from_iterable(targets), np.int64)
+    return Ngrams(*_likely(tokens, offsets_of(list(map(len, targets))), matches.has_key, matches.similarities))
+
+
+def _tokens(target: str, vocabulary: Vocabulary) -> list[int]:
+    tokens = [_START]
+    for stretch in target.split(GAP):
+        tokens += chain.from_iterable(map(vocabulary.spell, stretch.split()))
+        tokens.append(_NO_TOKEN)
+    tokens[-1] = vocabulary.eos
+    return tokens
+
+
+@compiled
+def _counted(tokens: Ints, offsets: Ints) -> tuple[Ints, Ints]:
+    """The distinct n-grams, [n-grams, order] filled up with `_NO_TOKEN`, and their counts, [n-grams, targets]."""
+    ngrams = np.empty((_ORDER * len(tokens), _ORDER), np.int64)
+    counts = np.zeros((len(ngrams), len(offsets) - 1), np.int64)
+    table = new_table(len(ngrams))
+    size = 0
+    for target in range(len(offsets) - 1):
+        for start in range(offsets[target], offsets[target + 1]):
+            for length in range(1, min(_ORDER, offsets[target + 1] - start) + 1):
+                if tokens[start + length - 1] == _NO_TOKEN:
+                    break
+                for place in range(_ORDER):
+                    ngrams[size, place] = tokens[start + place] if place < length else _NO_TOKEN
+                ngram = intern_row(table, ngrams, size)
+                counts[ngram, target] += 1
+                size += ngram == size
+    return ngrams[:size], counts[:size]
+
+
+@compiled
+def _likely(tokens: Ints, offsets: Ints, has_key: Bools, similarities: Floats) -> tuple[Ints, Ints, Floats, Floats]:
+    """An n-gram is paid as often as one match has it."""
+    ngrams, counts = _counted(tokens, offsets)
+    votes = has_key * similarities
+    votes = (votes.T / (votes.sum(1) + _DOUBT)).copy()  # [matches, keys]
+    shares = np.empty(len(has_key))
+    values = np.zeros(len(ngrams))
+    budgets = np.zeros(len(ngrams))
+    for ngram in range(len(ngrams)):
+        shares[:] = 0
+        for match in range(len(votes)):
+            if counts[ngram, match]:
+                shares += votes[match]
+        values[ngram] = shares.max()
+        budgets[ngram] = values[ngram] * counts[ngram].max()
+    kept = np.flatnonzero(values > _LEAST_VALUE)
+    is_token = ngrams[kept] != _NO_TOKEN
+    return ngrams[kept].ravel()[is_token.ravel()], is_token.sum(1), values[kept], budgets[kept]
+
+
+class RewardScorer(Scorer):
+    """A trie's labels are small, so the batch's tokens are numbered. The start is 0."""
+
+    may_forbid = False
+    usual_step = 1.0
+
+    def __init__(self, prepared: Sequence[Ngrams | None]) -> None:
+        lists = [each or _NO_NGRAMS for each in prepared]
+        self._tokens, labels = distinct(np.concatenate([[_START], *(each.tokens for each in lists)]))
+        self._table = table_of(self._tokens)
+        own_labels = np.split(labels[1:], np.cumsum([len(each.tokens) for each in lists])[:-1])
+        tries = [reward_trie(own, *each[1:]) for own, each in zip(own_labels, lists, strict=True)]
+        self._contexts = RewardContexts(tries, 0)
+        self._highest = np.array([trie["most"].max() for trie in tries])
+        self.step_range = (0.0, self._highest.max())
+
+    def sentence_ranges(self) -> tuple[float, Floats]:
+        return 0.0, self._highest
+
+    def start(self) -> Ints:
+        return self._contexts.starts
+
+    def advance(self, states: Ints, tokens: Ints) -> Ints:
+        return self._contexts.score(states, self._labels(tokens))[1]
+
+    def score(self, states: Ints, tokens: Ints) -> Floats:
+        return self._contexts.gains(states, self._labels(tokens))
+
+    def propose(self, states: Ints, width: int) -> Proposal:
+        rows, labels, gains, rest = self._contexts.best(states, width)
+        kept = labels > 0
+        return Proposal(rows[kept], self._tokens[labels[kept]], gains[kept], 0.0, rest)
+
+    def _labels(self, tokens: Ints) -> Ints:
+        labels = find(self._table, self._tokens, tokens)
+        return np.where(labels < 0, len(self._tokens), labels)

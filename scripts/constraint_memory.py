@@ -4,7 +4,7 @@
 
 DATA holds `multi30k/`, `news-train/`, `terminology/` and `wmt/`. WORK gets the constraints, models and translations,
 `tables.md` and `noise.png`. Whatever is there already is kept, so a run that was stopped goes on where it was.
-It needs the extras `align` and `plot`.
+It needs the extra `plot`.
 """
 
 import argparse

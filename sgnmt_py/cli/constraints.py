@@ -36,7 +36,13 @@ def _parser() -> Parser:
     add("--trg_train", metavar="FILE", help="its translations, which say what is rare (default: the references do)")
     add("--src_lang", default="en", help="for tokenising that corpus (default: en)")
     add("--trg_lang", default="de", help="(default: de)")
-    add("--alignments", nargs="+", default=(), metavar="FILE", help="one or two Pharaoh files, in place of eflomal")
+    add(
+        "--alignments",
+        nargs="+",
+        default=(),
+        metavar="FILE",
+        help="one or two Pharaoh files, in place of the built-in aligner",
+    )
     add("--save_word_table", metavar="FILE", help="keep the table, for --word_table and decode's --auto_constraints")
     add("--word_table", metavar="FILE", help="a saved table, in place of aligning")
     add("--output_path", default=STANDARD_STREAM, metavar="FILE", help="default: standard output")

@@ -67,7 +67,7 @@ class WordTable:
     def aligned(
         cls, pairs: Sequence[tuple[str, str]], languages: tuple[str, str], pharaoh: Sequence[PathLike], count: int
     ) -> "WordTable":
-        """Pharaoh files number the words between spaces. Without them, eflomal aligns Moses tokens."""
+        """Pharaoh files number the words between spaces. Without them, Moses tokens are aligned."""
         from sgnmt_py.alignment.links import align
         from sgnmt_py.alignment.text import tokenise_pairs
 

@@ -95,6 +95,11 @@ class _MemoryScorer(NmtScorer):
         rest = own.rest_high if log_shares is None else own.rest_high + log_shares[:, 0].numpy()
         return Proposal(rows[order], tokens[order], scores[order], FORBIDDEN, rest)
 
+    def total_probability(self, states: Ints) -> Floats | float:
+        """Each symbol in view scores as UNK does."""
+        symbols: Ints = self._is_symbol[self._session.seen(states)].sum(1)
+        return super().total_probability(states) * (1.0 + symbols)
+
     def score(self, states: Ints, tokens: Ints) -> Floats:
         scores = super().score(states, tokens)
         if self._is_plain:

@@ -53,8 +53,7 @@ def test_automatic_constraints_come_from_the_source_and_a_saved_table_gives_the_
     assert constraints("auto --src_test test.en --word_table words --count 2").out == made.out
 
 
-def test_eflomal_finds_the_translations_in_captions(data):
-    pytest.importorskip("eflomal")
+def test_the_aligner_finds_the_translations_in_captions(data):
     sides = ((data / f"multi30k/val.{language}").read_text().splitlines()[:500] for language in ("en", "de"))
     table = WordTable.aligned(list(zip(*sides, strict=True)), ("en", "de"), (), 5)
     assert table.automatic("man, woman, dog") == ["Frau", "Hund", "Mann"]

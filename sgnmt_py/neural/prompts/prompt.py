@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations
 from typing import NamedTuple
 
 from sgnmt_py.errors import SetupError
@@ -16,14 +16,18 @@ from sgnmt_py.neural.prompts.chat import Chat
 from sgnmt_py.neural.prompts.templates import FIELD, Template, default_template, fields_of, read_template
 
 # Noncharacters hold the places of users' text while the templates are worked on.
-_SLOTS = {"source": "\ufdd1", "terms": "\ufdd2", "context": "\ufdd3"}
+_SLOTS = {"source": "\ufdd1", "terms": "\ufdd2", "context": "\ufdd3", "examples": "\ufdd4"}
 _LANGUAGE_FIELDS = {"src_lang", "trg_lang", "trg_code"}
 _DEFAULT_PAIR = ("en", "de")
-# A prompt has four texts, by whether it shows terms and whether it shows context. This one shows neither.
-_BARE = (False, False)
+# A prompt has a text for each set of these that a sentence lacks.
+_OPTIONAL = frozenset({"terms", "context", "examples"})
+_LACKING = [frozenset(names) for size in range(len(_OPTIONAL) + 1) for names in combinations(_OPTIONAL, size)]
+_BARE = _OPTIONAL
 
 Terms = Sequence[tuple[str, Sequence[str]]]
 """Source terms, each with its translations."""
+Examples = Sequence[tuple[str, str]]
+"""Similar sentences, each with its translation."""
 
 
 @dataclass(frozen=True)
@@ -58,22 +62,24 @@ class Prompt:
         source, target = (languages.named(code) if code and names_languages else Named("", "") for code in self.codes)
         codes = source.code, target.code
         values = _language_values(source, target, self.template)
-        texts = {shown: _filled(self.template, values, *shown) for shown in product([False, True], repeat=2)}
+        texts = {absent: _filled(self.template, values, absent) for absent in _LACKING}
+        # Where the template names no language, an example's sides still need labels.
+        self._labels = {"src_lang": values["src_lang"] or "Source", "trg_lang": values["trg_lang"] or "Translation"}
         self.end_names = [chat.tokens.get("eos_token", "")]
         """Of the tokens that end an answer, beside those in the config."""
         if in_chat:
-            texts = {shown: chat.asking(text, codes) for shown, text in texts.items()}
+            texts = {absent: chat.asking(text, codes) for absent, text in texts.items()}
             before_answer, after_answer = chat.around_answer(codes)
             self.end_names.append(self._first_control(after_answer))
             has_space = texts[_BARE].endswith(" ") or before_answer.endswith(" ")
             if answer_start := self.template.answer_start.format_map(values):
-                texts = {shown: text.rstrip(" ") + " " * has_space + answer_start for shown, text in texts.items()}
+                texts = {absent: text.rstrip(" ") + " " * has_space + answer_start for absent, text in texts.items()}
                 has_space = True
         else:
             has_space = self._has_space_after(texts[_BARE])
         self.starts_with_space = has_space
         """Whether the translation does. A space at a prompt's end belongs to the translation's first piece."""
-        self._texts = {shown: self.tokeniser.marked(text.rstrip(" ")) for shown, text in texts.items()}
+        self._texts = {absent: self.tokeniser.marked(text.rstrip(" ")) for absent, text in texts.items()}
         self._first_ids = () if in_chat or not self.template.has_start_token else self._ids_before(config)
 
     def _has_space_after(self, text: str) -> bool:
@@ -86,12 +92,12 @@ class Prompt:
     def shows_source(self) -> bool:
         return "source" in self.template.fields
 
-    def tokens(self, source: str, terms: Terms = (), context: Sequence[str] = ()) -> list[int]:
-        return [*self._first_ids, *self.tokeniser.encode(self._text(source, terms, context))[0]]
+    def tokens(self, source: str, terms: Terms = (), context: Sequence[str] = (), examples: Examples = ()) -> list[int]:
+        return [*self._first_ids, *self.tokeniser.encode(self._text(source, terms, context, examples))[0]]
 
     def source_pieces(self, source: str) -> SourcePieces:
         start = self._texts[_BARE].index(_SLOTS["source"])
-        _, spans = self.tokeniser.encode(self._text(source, (), ()))
+        _, spans = self.tokeniser.encode(self._text(source, (), (), ()))
         first = next((place for place, (_, end) in enumerate(spans) if end > start), len(spans))
         sizes, done = [], 0
         for _, end in spans[first:]:
@@ -100,13 +106,19 @@ class Prompt:
             done = max(done, end - start)
         return SourcePieces(len(self._first_ids) + first, sizes)
 
-    def _text(self, source: str, terms: Terms, context: Sequence[str]) -> str:
+    def _text(self, source: str, terms: Terms, context: Sequence[str], examples: Examples) -> str:
         template = self.template
         listed = (template.term.format(term, " / ".join(translations)) for term, translations in terms)
-        values = {"source": source, "terms": template.between_terms.join(listed), "context": " ".join(context)}
+        pairs = (template.example.format(source=each, target=target, **self._labels) for each, target in examples)
+        values = {
+            "source": source,
+            "terms": template.between_terms.join(listed),
+            "context": " ".join(context),
+            "examples": "\n".join(pairs),
+        }
         # All slots are filled at once, so that no text is taken for a slot.
         slots = {ord(_SLOTS[name]): text.replace(CONTROL_MARK, "\ufffd") for name, text in values.items()}
-        return self._texts[bool(terms), bool(context)].translate(slots)
+        return self._texts[frozenset(name for name in _OPTIONAL if not values[name])].translate(slots)
 
     def _first_control(self, text: str) -> str:
         ids, _ = self.tokeniser.encode(self.tokeniser.marked(text.lstrip()))
@@ -152,9 +164,8 @@ def _language_values(source: Named, target: Named, template: Template) -> dict[s
     return {"src_lang": src_lang, "trg_lang": trg_lang, "trg_code": target.code.partition("-")[0]}
 
 
-def _filled(template: Template, values: dict[str, str], has_terms: bool, has_context: bool) -> str:
+def _filled(template: Template, values: dict[str, str], absent: frozenset[str]) -> str:
     """With the languages, and a slot for each text. The section that holds the source always stays."""
-    absent = {name for name, is_there in (("terms", has_terms), ("context", has_context)) if not is_there}
     kept = [each for each in template.sections if "source" in fields_of(each) or not fields_of(each) & absent]
 
     def value(field: re.Match[str]) -> str:

@@ -9,7 +9,7 @@ from sgnmt_py.errors import SetupError
 from sgnmt_py.files import PathLike, read_lines
 
 NO_PROMPT = "none"
-FIELDS = ("source", "src_lang", "trg_lang", "trg_code", "terms", "context")
+FIELDS = ("source", "src_lang", "trg_lang", "trg_code", "terms", "context", "examples")
 FIELD = re.compile(r"\{(\{\w+\})\}|\{(\w+)\}")
 """A name in doubled braces, which stands for itself in single ones, or else a field."""
 
@@ -18,15 +18,17 @@ _PATH = re.compile(r"[^\s{]*|[^\n{]*\.\w{1,6}")  # with no field, and either no 
 
 _CONTEXT = "Preceding text, which is not to be translated: {context}\n"
 _TERMS = "Use these translations of terms: {terms}\n"
+_EXAMPLES = "{examples}\n"
 
 
 @dataclass(frozen=True)
 class Template:
     sections: Sequence[str]
-    """One that has `{terms}` or `{context}` is left out for a sentence that has none."""
+    """One that has `{terms}`, `{context}` or `{examples}` is left out for a sentence that has none."""
     chat: bool = True  # whether it goes into a chat template, if the checkpoint has one
     term: str = "{} = {}"
     between_terms: str = "; "
+    example: str = "{src_lang}: {source}\n{trg_lang}: {target}"
     answer_start: str = ""  # what the model is taken to have said already, in a chat
     # Where a family's training differs from what its tokeniser would do without a chat template:
     has_first_space: bool = True
@@ -48,11 +50,11 @@ def fields_of(section: str) -> set[str]:
 
 def _labelled(instruction: str, end: str = "", chat: bool = True) -> Template:
     """The instruction comes first, as all sentences then share it."""
-    return Template([f"{instruction}\n", _CONTEXT, _TERMS, "{src_lang}: {source}\n{trg_lang}:" + end], chat)
+    return Template([f"{instruction}\n", _CONTEXT, _TERMS, _EXAMPLES, "{src_lang}: {source}\n{trg_lang}:" + end], chat)
 
 
-# The wordings are the makers', from their model cards and repositories. The lines for terms and context are ours,
-# except in Hunyuan's.
+# The wordings are the makers', from their model cards and repositories. The lines for terms, context and examples
+# are ours, except in Hunyuan's.
 _PLAIN = _labelled("Translate this from {src_lang} to {trg_lang}:", chat=False)
 _GEMMA_X2 = replace(_PLAIN, has_first_space=False)
 _CHINESE = {
@@ -63,22 +65,29 @@ _MILMMT = replace(_GEMMA_X2, has_start_token=False, language_names=_CHINESE)
 _TOWER = _labelled("Translate the following {src_lang} source text to {trg_lang}:", end=" ")
 _LMT = _labelled("Translate the following text from {src_lang} into {trg_lang}:")
 _SEED_X = Template(
-    [_CONTEXT, _TERMS, "Translate the following {src_lang} sentence into {trg_lang}:\n{source} <{trg_code}>"],
+    [
+        _CONTEXT,
+        _TERMS,
+        _EXAMPLES,
+        "Translate the following {src_lang} sentence into {trg_lang}:\n{source} <{trg_code}>",
+    ],
     chat=False,
 )
 _HUNYUAN = Template(
     [
         "[Background Information]\n{context}\n\n",
         "Reference the following translations:\n{terms}\n\n",
+        "Reference the following translations:\n{examples}\n\n",
         "Translate the following text into {trg_lang}. Note that you should only output the translated result "
         "without any additional explanation:\n\n{source}",
     ],
     term="{} translates to {}",
     between_terms="\n",
+    example="{source} translates to {target}",
 )
 # Left to itself, a chat model starts with a label, or with a remark and a line break.
 _ANY_CHAT = Template(
-    ["Translate this from {src_lang} to {trg_lang}.\n", _CONTEXT, _TERMS, "{src_lang}: {source}"],
+    ["Translate this from {src_lang} to {trg_lang}.\n", _CONTEXT, _TERMS, _EXAMPLES, "{src_lang}: {source}"],
     answer_start="{trg_lang}:",
 )
 _BY_NAME = {

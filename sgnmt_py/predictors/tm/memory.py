@@ -1,5 +1,6 @@
 """Sentence pairs, and the search for those whose sources are like a given sentence."""
 
+import re
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ from sgnmt_py.predictors.tm.words import Characters, Words
 
 GAP = "\ufffc"
 _MATCHES = 16
+_EXAMPLES = 3
+_GAPS = re.compile(f"{GAP}+")
+_MARKUP = re.compile(r"[%$<{&].*\w")
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,17 @@ class Matches:
     has_key: Bools  # [the sentence's words and pairs of words, matches]
     coverage: float  # how much of the sentence they have between them, from 0 to 1
     words: Words  # of the sentence, then of the sources, then of the targets
+
+    def examples(self) -> list[Pair]:
+        """The closest few, the very closest last. A model would copy their placeholders and tags, so they show none."""
+        blanked = self.without_copies()
+        return [
+            (
+                _without_markup(self.pairs[match][0], blanked[match][0]),
+                _without_markup(self.pairs[match][1], blanked[match][1]),
+            )
+            for match in np.argsort(-self.similarities, kind="stable")[:_EXAMPLES][::-1]
+        ]
 
     def without_copies(self) -> list[Pair]:
         """With GAP for each character of a word that both sides of a pair have, and the sentence lacks.
@@ -82,8 +97,18 @@ def checked_pairs(pairs: Iterable[Pair]) -> Iterable[Pair]:
     """Pairs from a program, as a file would give them."""
     for number, pair in enumerate(pairs, 1):
         if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(map(is_text, pair))):
-            raise SetupError(f"pair {number} of the translation memory is not two strings, a source and its translation")
+            raise SetupError(
+                f"pair {number} of the translation memory is not two strings, a source and its translation"
+            )
         yield composed(pair[0]), composed(" ".join(pair[1].splitlines()))
+
+
+def _without_markup(text: str, blanked: str) -> str:
+    def shown(gap: re.Match[str]) -> str:
+        copied = text[gap.start() : gap.end()]
+        return "…" if _MARKUP.search(copied) else copied
+
+    return _GAPS.sub(shown, blanked)
 
 
 def _as_key(source: str) -> str:

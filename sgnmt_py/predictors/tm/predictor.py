@@ -25,6 +25,7 @@ class Tm(Predictor):
 
     name = "tm"
     proposes = False
+    is_memory = True
     may_abstain = True
 
     def __init__(
@@ -59,6 +60,7 @@ class Tm(Predictor):
         matches = self.memory.fuzzy(job.sentence.text)
         if matches.coverage < _LEAST_COVERAGE:
             return None
+        job.examples = matches.examples
         return likely_ngrams(matches, self.vocabulary)
 
     def scorer(self, prepared: Sequence[Ngrams | None]) -> Scorer:

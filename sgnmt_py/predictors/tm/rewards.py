@@ -116,12 +116,10 @@ class RewardScorer(Scorer):
         return self._contexts.score(states, self._labels(tokens))[1]
 
     def score(self, states: Ints, tokens: Ints) -> Floats:
-        return self._contexts.gains(states, self._labels(tokens))
+        return self._contexts.score(states, self._labels(tokens))[0]
 
     def propose(self, states: Ints, width: int) -> Proposal:
-        rows, labels, gains, rest = self._contexts.best(states, width)
-        kept = labels > 0
-        return Proposal(rows[kept], self._tokens[labels[kept]], gains[kept], 0.0, rest)
+        return super().propose(states, width)
 
     def _labels(self, tokens: Ints) -> Ints:
         labels = find(self._table, self._tokens, tokens)

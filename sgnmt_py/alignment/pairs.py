@@ -11,6 +11,7 @@ from sgnmt_py.files import PathLike, composed, open_bytes, read_lines
 
 Pair = tuple[str, str]
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+_XML_SPACES = re.compile(r"[ \t\r\n]+")  # A no-break space is text.
 _QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
 _FORMATTING_CODES = {"bpt", "ept", "it", "ph", "ut"}
 
@@ -99,7 +100,7 @@ def _texts_by_language(unit: ElementTree.Element) -> dict[str, str]:
         language = _tag(variant.get(_XML_LANG) or variant.get("lang") or "")
         for segment in variant:
             if _name(segment) == "seg" and language:
-                texts[language] = composed(" ".join(_text(segment).split()))
+                texts[language] = composed(_XML_SPACES.sub(" ", _text(segment)).strip(" "))
                 texts.setdefault(language.partition("-")[0], texts[language])
     return texts
 

@@ -1,7 +1,7 @@
 """Scores an output by the path of an automaton that comes closest to it, less the edits between the two.
 
 A hypothesis keeps one column of the edit distance's table: for each state of the automaton, the best score of
-reaching it with a match, and in the middle of a run of edits. Each column is shifted so that its best is 0.
+reaching it. Each column is shifted so that its best is 0, so no token but the end scores less than an insertion.
 """
 
 from collections.abc import Sequence
@@ -9,22 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgnmt_py.arrays import Floats, Ints, compiled, grown, inlined, offsets_of, ranges
+from sgnmt_py.arrays import Floats, Ints, compiled, grown, offsets_of, ranges
 from sgnmt_py.lattices.lattice import ArcArrays, Automaton, stack
 from sgnmt_py.predictors.contract import FORBIDDEN, Proposal, Scorer
-
-_MATCHING, _EDITING = range(2)
-
-
-class EditCosts(NamedTuple):
-    opening: float  # of a run of edits
-    token: float  # of each token that is inserted, replaced or skipped
 
 
 class _Columns(NamedTuple):
     """Some hypotheses' columns. Row `i` has a cell for each of the automaton's states `lows[i]:highs[i]`."""
 
-    cells: Floats  # [all columns' cells, 2]
+    cells: Floats  # of all columns, end to end
     firsts: Ints  # [rows]: each one's first cell
     lows: Ints
     highs: Ints
@@ -37,14 +30,14 @@ class EditScorer(Scorer):
     usual_step = -0.3
     may_forbid = False
 
-    def __init__(self, automata: Sequence[Automaton], trusts: Sequence[float], costs: EditCosts, eos: int) -> None:
+    def __init__(self, automata: Sequence[Automaton], trusts: Sequence[float], cost: float, eos: int) -> None:
         joined, starts = stack(automata)
         self._arcs = joined.arrays
         self._bounds = np.append(starts, joined.num_states)
         self._trusts = np.array(trusts)
-        self._costs = costs
+        self._cost = cost
         self._eos = eos
-        self._cells = np.empty((0, 2))
+        self._cells = np.empty(0)
         self._used_cells = 0
         self._places = np.empty((0, 2), np.int64)  # [states, 2]: a hypothesis's sentence and its first cell
         self._count = 0
@@ -52,22 +45,22 @@ class EditScorer(Scorer):
     def start(self) -> Ints:
         states = self._new_states(np.arange(len(self._trusts)))
         columns = self._columns(states)
-        columns.cells[columns.firsts, _MATCHING] = 0
-        _skip_ahead(self._arcs, columns, self._costs, self._eos)
+        columns.cells[columns.firsts] = 0
+        _skip_ahead(self._arcs, columns, self._cost, self._eos)
         return states
 
     def advance(self, states: Ints, tokens: Ints) -> Ints:
         following = self._new_states(self._places[states, 0])
         columns = self._columns(following)
-        _read(self._arcs, columns, self._places[states, 1], tokens, self._costs, self._eos)
-        _skip_ahead(self._arcs, columns, self._costs, self._eos)
+        _read(self._arcs, columns, self._places[states, 1], tokens, self._cost, self._eos)
+        _skip_ahead(self._arcs, columns, self._cost, self._eos)
         return following
 
     def propose(self, states: Ints, width: int) -> Proposal:
         """All that does better than an insertion is listed, so the score of the rest is exact."""
-        rows, tokens, scores, rest = _next_tokens(self._arcs, self._columns(states), self._costs, self._eos)
+        rows, tokens, scores = _next_tokens(self._arcs, self._columns(states), self._cost, self._eos)
         trusts = self._trusts[self._places[states, 0]]
-        return Proposal(rows, tokens, scores * trusts[rows], rest * trusts, rest * trusts)
+        return Proposal(rows, tokens, scores * trusts[rows], -self._cost * trusts, -self._cost * trusts)
 
     def score(self, states: Ints, tokens: Ints) -> Floats:
         listed = self.propose(states, 0)
@@ -102,67 +95,45 @@ class EditScorer(Scorer):
         return _Columns(self._cells, self._places[states, 1], self._bounds[sentences], self._bounds[sentences + 1])
 
 
-@inlined
-def _after_edit(cells: Floats, cell: int, costs: EditCosts) -> float:
-    return max(cells[cell, _MATCHING] - costs.opening, cells[cell, _EDITING]) - costs.token
-
-
-@inlined
-def _raise_to(cells: Floats, cell: int, kind: int, score: float) -> None:
-    cells[cell, kind] = max(cells[cell, kind], score)
-
-
 @compiled
-def _read(arcs: ArcArrays, columns: _Columns, earlier_firsts: Ints, tokens: Ints, costs: EditCosts, eos: int) -> None:
+def _read(arcs: ArcArrays, columns: _Columns, earlier_firsts: Ints, tokens: Ints, cost: float, eos: int) -> None:
     """Each row's token is inserted, replaces an arc's, or matches it."""
-    cells = columns.cells
     for row, token in enumerate(tokens):
-        low, high = columns.lows[row], columns.highs[row]
-        old, new = earlier_firsts[row] - low, columns.firsts[row] - low  # from a state to its cell
-        best = FORBIDDEN
-        for state in range(low, high):
-            edited = _after_edit(cells, old + state, costs)
-            reached = max(cells[old + state, _MATCHING], cells[old + state, _EDITING])
-            _raise_to(cells, new + state, _EDITING, edited)
-            best = max(best, cells[new + state, _MATCHING], cells[new + state, _EDITING])
-            for arc in range(arcs.offsets[state], arcs.offsets[state + 1]):
+        low, size = columns.lows[row], columns.highs[row] - columns.lows[row]
+        old = columns.cells[earlier_firsts[row] : earlier_firsts[row] + size]
+        new = columns.cells[columns.firsts[row] : columns.firsts[row] + size]
+        for state in range(size):
+            new[state] = max(new[state], old[state] - cost)
+            for arc in range(arcs.offsets[low + state], arcs.offsets[low + state + 1]):
                 if arcs.labels[arc] != eos:
-                    _raise_to(cells, new + arcs.targets[arc], _EDITING, edited + arcs.scores[arc])
-                if arcs.labels[arc] == token:
-                    _raise_to(cells, new + arcs.targets[arc], _MATCHING, reached + arcs.scores[arc])
-        for state in range(low, high):
-            cells[new + state, _MATCHING] -= best
-            cells[new + state, _EDITING] -= best
+                    target = arcs.targets[arc] - low
+                    new[target] = max(new[target], old[state] + arcs.scores[arc] - cost * (arcs.labels[arc] != token))
+        new -= new.max()
 
 
 @compiled
-def _skip_ahead(arcs: ArcArrays, columns: _Columns, costs: EditCosts, eos: int) -> None:
+def _skip_ahead(arcs: ArcArrays, columns: _Columns, cost: float, eos: int) -> None:
     """Arcs lead to higher states, so one pass skips any number of them."""
-    for row in range(len(columns.firsts)):
-        shift = columns.firsts[row] - columns.lows[row]
-        for state in range(columns.lows[row], columns.highs[row]):
-            edited = _after_edit(columns.cells, shift + state, costs)
-            for arc in range(arcs.offsets[state], arcs.offsets[state + 1]):
+    for row, low in enumerate(columns.lows):
+        cells = columns.cells[columns.firsts[row] :]
+        for state in range(columns.highs[row] - low):
+            for arc in range(arcs.offsets[low + state], arcs.offsets[low + state + 1]):
                 if arcs.labels[arc] != eos:
-                    _raise_to(columns.cells, shift + arcs.targets[arc], _EDITING, edited + arcs.scores[arc])
+                    target = arcs.targets[arc] - low
+                    cells[target] = max(cells[target], cells[state] + arcs.scores[arc] - cost)
 
 
 @compiled
-def _next_tokens(arcs: ArcArrays, columns: _Columns, costs: EditCosts, eos: int) -> tuple[Ints, Ints, Floats, Floats]:
-    """The row, token and score of the end and of each match that beats an insertion; and what an insertion scores."""
-    cells = columns.cells
+def _next_tokens(arcs: ArcArrays, columns: _Columns, cost: float, eos: int) -> tuple[Ints, Ints, Floats]:
+    """The row, token and score of the end, and of each match that beats an insertion."""
     rows, tokens, scores = [0][:0], [0][:0], [0.0][:0]
-    insertions = np.full(len(columns.firsts), FORBIDDEN)
-    for row in range(len(insertions)):
-        shift = columns.firsts[row] - columns.lows[row]
-        for state in range(columns.lows[row], columns.highs[row]):
-            insertions[row] = max(insertions[row], _after_edit(cells, shift + state, costs))
+    for row, low in enumerate(columns.lows):
+        cells = columns.cells[columns.firsts[row] :]
         first_entry = len(rows)
-        for state in range(columns.lows[row], columns.highs[row]):
-            reached = max(cells[shift + state, _MATCHING], cells[shift + state, _EDITING])
-            for arc in range(arcs.offsets[state], arcs.offsets[state + 1]):
-                score = reached + arcs.scores[arc]
-                if score > insertions[row] or arcs.labels[arc] == eos:
+        for state in range(columns.highs[row] - low):
+            for arc in range(arcs.offsets[low + state], arcs.offsets[low + state + 1]):
+                score = cells[state] + arcs.scores[arc]
+                if score > -cost or arcs.labels[arc] == eos:
                     entry = first_entry
                     while entry < len(rows) and tokens[entry] != arcs.labels[arc]:
                         entry += 1
@@ -171,4 +142,4 @@ def _next_tokens(arcs: ArcArrays, columns: _Columns, costs: EditCosts, eos: int)
                         tokens.append(arcs.labels[arc])
                         scores.append(score)
                     scores[entry] = max(scores[entry], score)
-    return np.array(rows), np.array(tokens), np.array(scores), insertions
+    return np.array(rows), np.array(tokens), np.array(scores)

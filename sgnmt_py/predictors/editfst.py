@@ -9,14 +9,13 @@ from sgnmt_py.lattices.lattice import Automaton, Lattice, failing_alone
 from sgnmt_py.lattices.operations import push
 from sgnmt_py.lattices.spelling import spell
 from sgnmt_py.predictors.contract import Job, Predictor, Scope, Scorer
-from sgnmt_py.predictors.edit_scorer import EditCosts, EditScorer
+from sgnmt_py.predictors.edit_scorer import EditScorer
 from sgnmt_py.predictors.fst import Fst
 from sgnmt_py.vocabulary import Vocabulary
 
-EDIT_COST = 5.0
+EDIT_COST = 7.0
 MAX_EDIT_COST = 1e6
 # Chosen on software text, captions and news.
-_OPENING = 0.6  # what a run of edits costs beyond its tokens, in edits
 _FOREIGN, _FAMILIAR = 0.45, 0.75  # the coverage at which trust begins, and at which it is complete
 
 
@@ -34,6 +33,7 @@ class EditFst(Predictor):
 
     name = "editfst"
     proposes = False
+    may_abstain = True
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class EditFst(Predictor):
         if not 0 < edit_cost <= MAX_EDIT_COST:
             raise SetupError(f"the cost of an edit must be above 0 and at most {MAX_EDIT_COST:g}, not {edit_cost}")
         self._fst = Fst(lattices, word_map, "none", scale, indexing_scheme, feature_weights)
-        self._costs = EditCosts(opening=_OPENING * edit_cost, token=float(edit_cost))
+        self._edit_cost = float(edit_cost)
         self._coverage = getattr(lattices, "coverage", None) if trust else None
         self.inputs = self._fst.inputs
         self.reads_sentence_lattice = self._fst.reads_sentence_lattice
@@ -56,7 +56,7 @@ class EditFst(Predictor):
     def bind(self, vocabulary: Vocabulary) -> None:
         super().bind(vocabulary)
         self._fst.bind(vocabulary)
-        self._no_lattice = spell(Lattice.from_strings([[]]), vocabulary).tokens
+        self._ignored = _Prepared(spell(Lattice.from_strings([[]]), vocabulary).tokens, trust=0.0)
 
     def scope(self, item: Any) -> Scope:
         return min(self._fst.scope(item), Scope.LINE)
@@ -71,13 +71,13 @@ class EditFst(Predictor):
         return float(min(max((self._coverage(text) - _FOREIGN) / (_FAMILIAR - _FOREIGN), 0), 1))
 
     @failing_alone()
-    def prepare(self, job: Job, item: Any) -> _Prepared:
+    def prepare(self, job: Job, item: Any) -> _Prepared | None:
         trust = self.trust(job.sentence.text)
         if not trust:
-            return _Prepared(self._no_lattice, trust)
+            return None
         words = self._fst.scored(self._fst.lattice(job, item))
         return _Prepared(push(spell(words, self.vocabulary).tokens, sums=False), trust)
 
-    def scorer(self, prepared: Sequence[_Prepared]) -> Scorer:
-        automata, trusts = zip(*prepared, strict=True)
-        return EditScorer(automata, trusts, self._costs, self.vocabulary.eos)
+    def scorer(self, prepared: Sequence[_Prepared | None]) -> Scorer:
+        automata, trusts = zip(*(each or self._ignored for each in prepared), strict=True)
+        return EditScorer(automata, trusts, self._edit_cost, self.vocabulary.eos)

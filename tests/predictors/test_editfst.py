@@ -2,7 +2,6 @@
 
 import math
 import random
-from functools import cache
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from constraint_toys import ToyModel
 from hypothesis import given
 from hypothesis import strategies as st
 from lattice_tools import random_lattice, strings
+from rapidfuzz.distance import Levenshtein
 
 from sgnmt_py.decoder import Decoder
 from sgnmt_py.errors import SetupError
@@ -22,23 +22,9 @@ PIECES = [" a", " b", " c", " x"]
 seeds = st.integers(0, 10**6)
 
 
-def edit_distance(first, second, cost):
-    @cache
-    def rest(one, other, is_editing):
-        if one == len(first) and other == len(second):
-            return 0
-        if one > len(first) or other > len(second):
-            return math.inf
-        edits = min(rest(one + 1, other, True), rest(one, other + 1, True), rest(one + 1, other + 1, True))
-        match = rest(one + 1, other + 1, False) if first[one : one + 1] == second[other : other + 1] else math.inf
-        return min(match, edits + cost * (1 if is_editing else 1.6))
-
-    return rest(0, 0, False)
-
-
 def closest(lattice, words, cost):
     scores = strings(lattice)
-    best = max(score - edit_distance(string, tuple(words), cost) for string, score in scores.items())
+    best = max(score - cost * Levenshtein.distance(string, words) for string, score in scores.items())
     return best - max(scores.values())
 
 
@@ -97,7 +83,7 @@ def test_the_lattice_counts_as_far_as_the_corpus_covers_the_sentence():
         return np.array([result.hypotheses[0].scores["editfst"] for result in decoder.decode(texts)])
 
     foreign, halfway, familiar = totals(["0.4", "0.6", "1"])
-    assert foreign == 0 > halfway > familiar == -8 == totals(["0.6"], trust=False)[0]
+    assert foreign == 0 > halfway > familiar == -7 == totals(["0.6"], trust=False)[0]
 
 
 @pytest.mark.parametrize("cost", [0, -1, math.inf, math.nan])

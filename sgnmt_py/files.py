@@ -21,6 +21,7 @@ from sgnmt_py.errors import InputError
 
 PathLike = str | os.PathLike[str]
 STANDARD_STREAM = "-"
+OWN_FOLDER = "${folder}"  # in a config file
 MAX_LINE_BYTES = 1 << 26
 _BLOCK_BYTES = 1 << 16
 _GZIP_MAGIC = b"\x1f\x8b"

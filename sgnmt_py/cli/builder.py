@@ -29,6 +29,7 @@ class PredictorBuilder:
             "forcedlst": self._forcedlst,
             "kenlm": self._kenlm,
             "ngramc": self._ngramc,
+            "tm": self._tm,
             "wc": self._wc,
         }
 
@@ -192,6 +193,12 @@ class PredictorBuilder:
         paths, order = self._next("ngramc_path"), self._next("ngramc_order") or None
         source = {"paths": paths} if paths else self._lattices("ngramc, without --ngramc_path,")
         return NgramRewards(**source, order=order, clip=self._next("ngramc_clip"), **self._labels)
+
+    def _tm(self) -> Predictor:
+        from sgnmt_py.predictors.tm import Tm
+
+        src_lang, trg_lang = self._languages(False)
+        return Tm(self._next("tm_path", "tm"), self._next("tm_trg_path"), src_lang or "en", trg_lang or "de")
 
     def _wc(self) -> Predictor:
         from sgnmt_py.predictors.word_count import WordCount

@@ -15,9 +15,7 @@ from sgnmt_py.cli.declared.predictors import HIERO, HIERO_EDITS, ID_REFERENCES, 
 from sgnmt_py.cli.declared.terms import INLINE
 from sgnmt_py.cli.parser import Parser
 from sgnmt_py.errors import SetupError
-from sgnmt_py.files import read_lines
-
-OWN_FOLDER = "${folder}"
+from sgnmt_py.files import OWN_FOLDER, read_lines
 
 
 class Options:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from sgnmt_py.display import WordScores, hypothesis_html, result_html, word_scores
+
 Status = Literal["ok", "truncated", "incomplete", "failed"]
 
 
@@ -37,6 +39,27 @@ class Hypothesis:
     token_ids: list[int]
     words: list[str] | None = None
 
+    def word_scores(self) -> list[WordScores]:
+        """`token_scores` added up for each word, and then for the end."""
+        return word_scores(self.text, self.tokens, self.token_scores)
+
+    def _repr_html_(self) -> str:
+        return hypothesis_html(self)
+
+
+@dataclass(frozen=True)
+class TermUse:
+    """One occurrence of a glossary's `entry`. Spans count characters, in the source line and in its best translation.
+
+    `target` is the whole words that hold the term there. It is None if there are none, or the entry only forbids.
+    """
+
+    entry: str
+    source: str
+    source_span: tuple[int, int]
+    target: str | None
+    target_span: tuple[int, int] | None
+
 
 @dataclass(frozen=True)
 class Result:
@@ -47,7 +70,11 @@ class Result:
     hypotheses: list[Hypothesis] = field(default_factory=list)
     expansions: int = 0
     message: str = ""
+    terms: Sequence[TermUse] = ()
 
     @property
     def text(self) -> str:
         return self.hypotheses[0].text if self.hypotheses else ""
+
+    def _repr_html_(self) -> str:
+        return result_html(self)

@@ -81,8 +81,8 @@ def read_token(trie: PhraseTrie, spellings: Spellings, state: Record, token: int
     surfaces, index = bytes_of(spellings, token)
     for place in range(surfaces.offsets[index], surfaces.offsets[index + 1]):
         is_at_root = state.node == state.sentence and not state.missing
-        if is_at_root and place >= surfaces.word_tails[index]:
-            break  # no pattern begins inside a word
+        if is_at_root and place >= surfaces.word_tails[index] and not trie.looks_inside_words[state.sentence]:
+            break
         _read_byte(trie, state, int64(surfaces.content[place]))
     state.unmet &= ~(trie.nodes[state.settled_node].found & ALLOWED)  # no next character can undo an avoided stem
 

@@ -36,6 +36,7 @@ class Pattern(NamedTuple):
     needs_boundary_after: bool
     mask: int
     continuations: list[Continuation]
+    joins: bool  # whether it may begin inside a word
 
 
 class SentencePatterns(NamedTuple):
@@ -46,6 +47,10 @@ class SentencePatterns(NamedTuple):
     @property
     def avoids(self) -> bool:
         return any(pattern.mask == ALLOWED for pattern in self.patterns)
+
+    @property
+    def looks_inside_words(self) -> bool:
+        return any(pattern.joins for pattern in self.patterns)
 
 
 class _Form(NamedTuple):
@@ -85,16 +90,19 @@ def _check_limits(required: Sequence[Constraint], avoided: Sequence[Constraint])
 def _forms(constraint: Constraint, surfaces: Surfaces, spelled: bool) -> list[_Form]:
     forms = []
     for given in constraint:
+        if given.particle:
+            continue
         phrase = surfaces.tracked(given)
         for attached, text in ((False, " " + phrase.text), (True, phrase.text)):
-            tokens = surfaces.spell(phrase.text, attached) if spelled else []
+            # A compound is left to the model: search would attach the term to any word.
+            tokens = surfaces.spell(phrase.text, attached) if spelled and not phrase.joins else []
             forms.append(_Form(phrase, attached, text.encode(), tokens))
     return forms
 
 
 def _pattern(form: _Form, mask: int, continuations: list[Continuation]) -> Pattern:
     needs_boundary_before = form.attached and form.phrase.starts_a_word  # a space is one already
-    return Pattern(form.text, needs_boundary_before, form.phrase.ends_a_word, mask, continuations)
+    return Pattern(form.text, needs_boundary_before, form.phrase.ends_a_word, mask, continuations, form.phrase.joins)
 
 
 def _continuations(form: _Form, bit: int, longest: int, surfaces: Surfaces) -> list[Continuation]:

@@ -1,9 +1,10 @@
 """Phrases, and what it means for a text to contain one. Search and evaluation both follow this definition."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from reprlib import repr as brief
 from typing import Any
@@ -13,6 +14,7 @@ from sgnmt_py.files import composed, is_text
 
 # Scripts that put no spaces between words: Thai and Lao, Myanmar, Khmer, kana and Han.
 _UNSPACED = ((0xE00, 0xF00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x3000, 0x3100), (0x3400, 0xA000), (0xF900, 0xFB00))
+_CLAUSE_END = r"(?: *(?:[^\w -]|$)| (?:und|oder|-) )"
 WORD_CHARACTERS_END = 0x20000
 MAX_PHRASES = 20_000  # in one list: checked before any is read, and above what search or a memory takes
 
@@ -36,11 +38,17 @@ class Phrase:
 
     text: str
     stem: bool = False
+    joins: bool = False
+    """Whether it also counts inside a word, as the later part of a compound."""
+    particle: str = ""
+    """A word that must end its clause, as `frei` does in `geben Sie ihn frei`. Search does not look for such phrases."""
+    is_derived: bool = False
+    """Whether it is one of the forms that we add to a glossary's term."""
 
     @property
     def starts_a_word(self) -> bool:
         """Whether it needs a boundary before it. Punctuation and Chinese may touch a word, as `%` does in `10%`."""
-        return is_word_character(self.text[0])
+        return not self.joins and is_word_character(self.text[0])
 
     @property
     def ends_a_word(self) -> bool:
@@ -56,17 +64,29 @@ class Phrase:
             end = start + len(self.text)
             joined_before = self.starts_a_word and start > 0 and is_word_character(text[start - 1])
             joined_after = self.ends_a_word and end < len(text) and is_word_character(text[end])
-            if not (joined_before or joined_after):
+            if not (joined_before or joined_after) and self._has_particle(text, end):
                 ends.append(end)
             start = text.find(self.text, start + 1)
         return ends
+
+    def _has_particle(self, text: str, start: int) -> bool:
+        if not self.particle:
+            return True
+        return bool(re.compile(rf"[^.!?;]*? {self.particle}{_CLAUSE_END}").match(text, start))
 
 
 Constraint = tuple[Phrase, ...]
 """Alternatives, any one of which meets the constraint."""
 
 
+def as_listed(constraint: Constraint) -> Constraint:
+    return tuple(phrase for phrase in constraint if not phrase.is_derived)
+
+
 def describe(constraint: Constraint) -> str:
+    listed = as_listed(constraint)
+    if listed and listed != constraint:
+        return "any form of " + " or ".join(repr(phrase.text) for phrase in listed)
     return " or ".join(("the stem " if phrase.stem else "") + repr(phrase.text) for phrase in constraint)
 
 
@@ -129,4 +149,4 @@ def _parse_phrase(value: Any, field: str) -> Phrase:
         raise InputError(f'"{field}" holds an empty phrase; remove it')
     if not is_text(text):
         raise InputError(f'"{field}" holds {brief(text)}, which has half of a surrogate pair; remove that')
-    return Phrase(tidy(text), stem)
+    return replace(value, text=tidy(text)) if isinstance(value, Phrase) else Phrase(tidy(text), stem)

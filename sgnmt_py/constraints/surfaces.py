@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -64,7 +65,7 @@ class Surfaces:
 
     def tracked(self, phrase: Phrase) -> Phrase:
         """The phrase as these surfaces would write it."""
-        return phrase if self.vocabulary.subwords else Phrase(_quotes_apart(phrase.text), phrase.stem)
+        return phrase if self.vocabulary.subwords else replace(phrase, text=_quotes_apart(phrase.text))
 
     def spell(self, text: str, attached: bool) -> list[int]:
         """The model's tokens for a phrase, attached or after a space. Empty if they would write something else.

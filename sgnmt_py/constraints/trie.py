@@ -45,6 +45,7 @@ class PhraseTrie(NamedTuple):
     piece_offsets: Ints  # [sentences + 1]
     pieces: Ints  # each sentence's `SentencePatterns.pieces`
     word_characters: Bools
+    looks_inside_words: Bools  # [sentences]: whether any pattern may begin inside one
 
 
 def build_trie(sentences: Sequence[SentencePatterns]) -> PhraseTrie:
@@ -69,6 +70,7 @@ def build_trie(sentences: Sequence[SentencePatterns]) -> PhraseTrie:
         offsets_of([len(sentence.pieces) for sentence in sentences]),
         np.array([count for sentence in sentences for count in sentence.pieces], np.int64),
         word_characters,
+        np.array([sentence.looks_inside_words for sentence in sentences], np.bool_),
     )
 
 

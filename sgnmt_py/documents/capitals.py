@@ -38,7 +38,7 @@ def in_any_case(terms: Sequence[Constraint]) -> list[Constraint]:
         if not text.isupper() or any(word in other or other in word for word in text.split() for other in staying):
             return [phrase]
         texts = dict.fromkeys([text.title(), text.capitalize(), text.lower(), text])
-        return [Phrase(each, phrase.stem) for each in texts if each.upper() == text]
+        return [replace(phrase, text=each) for each in texts if each.upper() == text]
 
     return [tuple(form for phrase in term for form in forms(phrase)) for term in terms]
 

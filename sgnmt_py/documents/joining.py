@@ -43,6 +43,15 @@ def joined(pieces: Sequence[Piece], tail: str, nbest: int, averages: bool, eos: 
     return list(by_text.values())
 
 
+def zipped(pieces: Sequence[Piece], tail: str, averages: bool, eos: int) -> list[Hypothesis]:
+    """Sample `i` of a line is sample `i` of each of its parts."""
+    divisor = len(pieces) if averages else 1
+    return [
+        _concatenated(pieces, list(parts), tail, sum(part.score for part in parts) / divisor, eos)
+        for parts in zip(*(piece.hypotheses for piece in pieces), strict=False)
+    ]
+
+
 def marked(hypothesis: Hypothesis, mark: str) -> Hypothesis:
     """With one more token at its start, which scores 0. The model has no id for it, so `token_ids` stay."""
     return replace(

@@ -64,6 +64,7 @@ _PRINTF = (
     r"|(?=%)(?<!(?<![%\d])\d++)%L?\d++"
 )
 _VARIABLE = r"%[A-Za-z_]\w++%|(?<!\w)\$[A-Za-z_]\w++|\$\(\w++\)"
+_OPTION = r"(?<![^\s(\[\"'“‘«>|])--[a-z][\w-]*+(?:=[\w-]++)?"
 _BACKTICKS = r"(?<![\w`])`(?!\s)[^`]++(?<!\s)`(?![\w`])"
 _ADDRESS_PART = r"(?:[^\s<>\"'“”‘’«»()\[\].,;:!?。，]|\([^\s<>()]*+\)|[.,;:!?']++(?=[\w/%#=~-]))"
 _HOST_BEFORE_A_PATH = r"(?:[A-Za-z0-9-]++\.)++[a-z]{2,}+(?=/\w)"
@@ -82,14 +83,16 @@ _PICTURE = r"(?:\p{Emoji_Presentation}|\p{Emoji}\ufe0f|[\p{Extended_Pictographic
 _EMOJI = rf"(?:{_PICTURE}(?:[\ufe0e\ufe0f\u20e3\U000e0020-\U000e007f]|\u200d\p{{Extended_Pictographic}})*+)++"
 _KINDS = {
     "tag": f"{_ELEMENT_OF_CODE}|{_TAG}",
-    "placeholder": "|".join([_URL, _EMAIL, _WINDOWS_PATH, _UNIX_PATH, _FILE, _BRACES, _VARIABLE, _BACKTICKS, _PRINTF]),
+    "placeholder": "|".join(
+        [_URL, _EMAIL, _WINDOWS_PATH, _UNIX_PATH, _OPTION, _FILE, _BRACES, _VARIABLE, _BACKTICKS, _PRINTF]
+    ),
     "entity": r"&(?:[A-Za-z][\w.-]*+|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});|\\['\"]",
     "emoji": _EMOJI,
     "line_break": r"(?:\\[nrt])++|[\t\r\n]++",
     "trade_mark": "[™®℠]",
 }
 _TO_COPY = regex.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()), regex.V1)
-_MAY_HOLD_MARKUP = regex.compile(r"[^\p{L}\d ,.;:!?'\"()‘’“”–—-]|\.\w|ℹ")
+_MAY_HOLD_MARKUP = regex.compile(r"[^\p{L}\d ,.;:!?'\"()‘’“”–—-]|\.\w|--|ℹ")
 _TAG_NAME = regex.compile(r"</?([\w:.-]*)")
 _SHORTCUT = regex.compile(r"(?<![\w&])(\w*+)&(?:(?<!\w&)(\p{L}\w*+)|(\p{Ll}\w*+))")
 _LAST_WORD = regex.compile(r"(?r)\w+\Z")

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sgnmt_py.constraints.inputs import required_of
-from sgnmt_py.constraints.phrases import Constraint, Phrase, parse_constraints
+from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed, parse_constraints
+from sgnmt_py.constraints.terms import Term, still_required
 from sgnmt_py.documents.capitals import in_any_case, in_sentence_case
 from sgnmt_py.documents.markup import Atom, Kind, Markup
 from sgnmt_py.documents.segment import Segment, as_margin, has_words, segment_of, unused_prefix
@@ -17,7 +18,7 @@ from sgnmt_py.predictors.constraints import Constraints, Gathered
 from sgnmt_py.predictors.contract import Predictor, Scope
 from sgnmt_py.predictors.forced import Forced
 from sgnmt_py.runtime.feed import Line
-from sgnmt_py.sentence import Result
+from sgnmt_py.sentence import Result, Sentence
 from sgnmt_py.vocabulary import END
 
 MAX_CHARACTERS = 200_000
@@ -61,10 +62,14 @@ class Planner:
         self._predictors, self._splits, self._markup = predictors, splits, markup
         self._vocabulary = predictors[0].vocabulary
         self._language = next(filter(None, (each.vocabulary.src_lang for each in predictors)), "en")
-        self._constraints = next((i for i, each in enumerate(predictors) if isinstance(each, Constraints)), None)
+        self.constraints = next((each for each in predictors if isinstance(each, Constraints)), None)
+        self._constraints = predictors.index(self.constraints) if self.constraints else -1
         self._forced = {index: each for index, each in enumerate(predictors) if isinstance(each, Forced)}
         self._context_sentences = max(each.context_sentences for each in predictors)
-        self.glossary = next((each.glossary for each in predictors if isinstance(each, Constraints)), None)
+
+    @property
+    def target_language(self) -> str | None:
+        return self._vocabulary.trg_lang
 
     def plan(self, line: Line) -> Plan:
         """InputError fails the line."""
@@ -106,34 +111,34 @@ class Planner:
             clause.starts_sentence = False
         return plan.requiring(part.line.sentence.constraints)
 
-    def terms_to_search(self, part: Part) -> list[Constraint]:
-        terms = self.terms(part)
-        return in_any_case(terms) if part.segment.is_in_capitals else terms
+    def phrases(self, part: Part, with_terms: bool = True) -> Gathered:
+        """All that a part requires and avoids, with the characters that will be put back as the model writes them."""
+        if self.constraints is None:
+            return Gathered(required_of(part.line.sentence), [])
+        item = part.line.items[self._constraints]
+        required, avoided = self.constraints.gather(_as_matched(part), item, with_terms)
+        return Gathered([_as_seen(constraint, part.segment) for constraint in required], avoided)
 
-    def terms(self, part: Part) -> list[Constraint]:
-        """All that a part requires, with the characters that will be put back written as the model writes them."""
-        sentence = part.line.sentence
-        if part.segment.is_in_capitals:
-            sentence = replace(sentence, text=sentence.text.upper())
-        terms = required_of(sentence, None, self.glossary)
-        changed = {
-            copy.original: copy.seen for copy in part.segment.copies if len(copy.original) == 1 and not copy.is_stand_in
-        }
-        if not (terms and changed):
-            return terms
-        table = str.maketrans(changed)
+    def phrases_to_search(self, part: Part, with_terms: bool = True) -> Gathered:
+        required, avoided = self.phrases(part, with_terms)
+        return Gathered(in_any_case(required) if part.segment.is_in_capitals else required, avoided)
 
-        def as_written(phrase: Phrase) -> Phrase:
-            words = [word.translate(table) if word in part.segment.text else word for word in phrase.text.split(" ")]
-            return Phrase(" ".join(words), phrase.stem)
+    def terms(self, part: Part) -> list[Term]:
+        """Those of the glossary that `phrases_to_search` requires."""
+        assert self.constraints
+        sentence = _as_matched(part)
+        terms = still_required(self.constraints.terms_in(sentence.text), parse_constraints(sentence.constraints))
+        forms = [_as_seen(term.forms, part.segment) for term in terms]
+        forms = in_any_case(forms) if part.segment.is_in_capitals else forms
+        return [term._replace(forms=own) for term, own in zip(terms, forms, strict=True)]
 
-        return [tuple(map(as_written, constraint)) for constraint in terms]
-
-    def line_to_search(self, part: Part) -> Line:
-        if self._constraints is None or not (part.segment.copies or part.segment.is_in_capitals):
+    def line_to_search(self, part: Part, with_terms: bool = True) -> Line:
+        if self.constraints is None or (with_terms and not (part.segment.copies or part.segment.is_in_capitals)):
             return part.line
-        terms = Gathered(self.terms_to_search(part))
-        return part.line._replace(items=_with_item(part.line.items, self._constraints, terms))
+        return self.line_with(part, self.phrases_to_search(part, with_terms))
+
+    def line_with(self, part: Part, phrases: Gathered) -> Line:
+        return part.line._replace(items=_with_item(part.line.items, self._constraints, phrases))
 
     def _free_plan(self, line: Line, phrases: list[Constraint], splits: bool) -> Plan:
         text = line.sentence.text
@@ -142,7 +147,8 @@ class Planner:
         atoms, terms = self._markup.atoms(text), []
         if any(atom.kind is not Kind.TEXT for atom in atoms):
             phrases = _not_met_by_copying(phrases, atoms)
-            terms = _texts_of([*phrases, *(self.glossary.find(text) if self.glossary else ())])
+            found = self.constraints.gather(Sentence(text)).required if self.constraints else []
+            terms = _texts_of([*phrases, *map(as_listed, found)])
             # What a longer term spells out is written by search, and must not be copied as well.
             atoms = self._markup.atoms(text, lambda copied: any(copied in term for term in terms if term != copied))
             terms += _texts_of(parse_constraints(line.sentence.avoid, "avoid"))
@@ -191,7 +197,7 @@ class Planner:
         """What the whole line requires, and the line without that."""
         items = list(line.items)
         listed = None
-        if self._constraints is not None:
+        if self.constraints:
             listed, items[self._constraints] = items[self._constraints], None
         if listed is None and not line.sentence.constraints:
             return [], line
@@ -222,6 +228,23 @@ class Planner:
 def _as_written(line: Line) -> Plan:
     text = line.sentence.text
     return Plan([Part(Segment([Atom(text)], text), "", line)], "")
+
+
+def _as_matched(part: Part) -> Sentence:
+    """A glossary sees the capitals that the model is spared."""
+    sentence = part.line.sentence
+    return replace(sentence, text=sentence.text.upper()) if part.segment.is_in_capitals else sentence
+
+
+def _as_seen(constraint: Constraint, segment: Segment) -> Constraint:
+    changed = {copy.original: copy.seen for copy in segment.copies if len(copy.original) == 1 and not copy.is_stand_in}
+    table = str.maketrans(changed)
+
+    def as_written(phrase: Phrase) -> Phrase:
+        words = [word.translate(table) if word in segment.text else word for word in phrase.text.split(" ")]
+        return replace(phrase, text=" ".join(words))
+
+    return tuple(map(as_written, constraint)) if changed else constraint
 
 
 def _as_text(atoms: Sequence[Atom]) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import regex
 
-from sgnmt_py.constraints.phrases import Constraint, spans_of
+from sgnmt_py.constraints.phrases import Constraint, as_listed, spans_of
 from sgnmt_py.documents.copies import Found, Span, find_copies
 from sgnmt_py.documents.segment import Copy, Segment
 from sgnmt_py.documents.tags import best_cut, with_tags, words_needed
@@ -26,7 +27,8 @@ def restored(segment: Segment, text: str, attention: Attention | None, terms: Se
     placed = linked_words(source, text, found, attention)
     term_spans = spans_of(terms, text)
     if segment.is_in_capitals:
-        placed = _in_capitals(placed, [*found.places, *term_spans])
+        literal = [term for term in terms if as_listed(term) == term or _is_mixed_case(term)]
+        placed = _in_capitals(placed, [*found.places, *spans_of(literal, text)])
     if segment.is_xml:
         placed = [(span, _escaped(word, segment) if _is_bare(text, span, found) else word) for span, word in placed]
     words = _with_terms_whole(placed, term_spans)
@@ -35,6 +37,11 @@ def restored(segment: Segment, text: str, attention: Attention | None, terms: Se
     for copy in found.missing:
         words = _with_copy(words, copy, source)
     return with_tags(words, segment.tags, source).strip(" ")
+
+
+def _is_mixed_case(term: Constraint) -> bool:
+    """As a name such as `HydroMax` is."""
+    return any(regex.search(r"\p{Ll}\p{Lu}", phrase.text) for phrase in term)
 
 
 def _in_capitals(placed: list[tuple[Span, Word]], kept: list[Span]) -> list[tuple[Span, Word]]:

@@ -7,10 +7,12 @@ from typing import get_args
 
 from sgnmt_py.constraints.phrases import count_met
 from sgnmt_py.documents.faults import Fault, fault_of
-from sgnmt_py.documents.joining import Piece, joined, marked
+from sgnmt_py.documents.joining import Piece, joined, marked, zipped
 from sgnmt_py.documents.markup import Markup
-from sgnmt_py.documents.plan import Part, Plan, Planner, replace_sentence, with_clauses
+from sgnmt_py.documents.placing import Placer, places_terms
+from sgnmt_py.documents.plan import MAX_CHARACTERS, Part, Plan, Planner, replace_sentence, with_clauses
 from sgnmt_py.documents.restoring import needs_attention, restored
+from sgnmt_py.documents.term_uses import Visible, term_uses
 from sgnmt_py.documents.terms import share_out
 from sgnmt_py.documents.words import Attention
 from sgnmt_py.errors import InputError
@@ -25,13 +27,17 @@ _INCOMPLETE = "the translation is empty or far too short for its source: check i
 
 
 class Translator:
-    """`names` are those of the predictors whose totals a hypothesis lists."""
+    """`weights` has the names of the predictors whose totals a hypothesis lists."""
 
-    def __init__(self, searcher: Searcher, names: list[str], splits: bool, markup: Markup | None) -> None:
-        self._searcher, self._names, self._splits = searcher, names, splits
+    def __init__(self, searcher: Searcher, weights: dict[str, float], splits: bool, markup: Markup | None) -> None:
+        self._searcher, self._names, self._splits = searcher, list(weights), splits
         self._vocabulary = searcher.vocabulary
         self._planner = Planner(searcher.predictors, splits, markup)
+        self._markup = markup
+        self._samples = searcher.settings.search == "sampling"  # which keep their order, and are never tried again
         self._is_open = not any(predictor.restricts for predictor in searcher.predictors)
+        is_placing = places_terms(searcher, self._planner)
+        self._placer = Placer(self._planner, weights, self._attention) if is_placing else None
 
     def translate(self, lines: Sequence[Line], cancelled: threading.Event) -> list[Result]:
         results, plans = [], {}
@@ -44,10 +50,22 @@ class Translator:
             except InputError as error:
                 results.append(Result(line.id, "failed", message=str(error)))
         self._search(list(plans.values()), cancelled)
-        if self._splits and self._is_open:
+        if self._splits and self._is_open and not self._samples:
             self._mend_faults(list(plans.values()), cancelled)
         self._restore([part for plan in plans.values() for part in plan.parts])
-        return results + [self._result(line_id, plan) for line_id, plan in plans.items()]
+        results += [self._result(line_id, plan) for line_id, plan in plans.items()]
+        sources = {line.id: line.sentence.text for line in lines}
+        return [self._with_terms(result, sources[result.id]) for result in results]
+
+    def _with_terms(self, result: Result, line: str) -> Result:
+        constraints = self._planner.constraints
+        if not (constraints and constraints.glossary) or len(line) > MAX_CHARACTERS:
+            return result
+        source = Visible.of(line, self._markup)
+        terms = constraints.terms_in(source.text)
+        return (
+            replace(result, terms=term_uses(terms, source, Visible.of(result.text, self._markup))) if terms else result
+        )
 
     def _search(self, plans: list[Plan], cancelled: threading.Event) -> None:
         for plan in plans:
@@ -56,9 +74,12 @@ class Translator:
         self._search_parts([part for plan in plans for part in plan.parts], cancelled)
         divided = [plan for plan in plans if plan.phrases and len(plan.parts) > 1]
         self._search_parts([part for plan in divided for part in share_out(plan, self._searcher)], cancelled)
+        if self._placer:
+            parts = [part for plan in plans for part in plan.parts]
+            self._placer.place(parts, lambda lines: self._searcher.search(lines, cancelled))
 
     def _search_parts(self, parts: list[Part], cancelled: threading.Event) -> None:
-        lines = [self._planner.line_to_search(part) for part in parts]
+        lines = [self._planner.line_to_search(part, with_terms=not self._placer) for part in parts]
         for part, result in zip(parts, self._searcher.search(lines, cancelled), strict=True):
             part.result = _with_more_expansions(result, part.result.expansions)
 
@@ -81,7 +102,7 @@ class Translator:
     def _better(self, part: Part, retry: Plan | None) -> list[Part]:
         if retry is None:
             return [part]
-        terms = self._planner.terms_to_search(part)
+        terms = self._planner.phrases_to_search(part).required
         text = " ".join(clause.result.text for clause in retry.parts)
         keeps_terms = count_met(terms, text) >= count_met(terms, part.result.text)
         if keeps_terms and max(map(self._fault, retry.parts)) < self._fault(part):
@@ -96,9 +117,18 @@ class Translator:
     def _restore(self, parts: list[Part]) -> None:
         """Puts back into each hypothesis what was taken out of its source."""
         parts = [part for part in parts if part.segment.has_markup]
-        attention = self._attention(parts)
+        attention = self._attention(
+            [
+                (part, rank)
+                for part in parts
+                for rank, hypothesis in enumerate(part.result.hypotheses)
+                if hypothesis.tokens and needs_attention(part.segment, hypothesis.text)
+            ]
+        )
         for part in parts:
-            segment, terms, hypotheses = part.segment, self._planner.terms(part), []
+            segment = part.segment
+            terms = self._planner.phrases(part).required if part.result.hypotheses else []
+            hypotheses = []
             for rank, hypothesis in enumerate(part.result.hypotheses):
                 looks, words = attention.get((part, rank)), hypothesis.words
                 text = restored(segment, hypothesis.text, looks, terms)
@@ -106,13 +136,11 @@ class Translator:
                 hypotheses.append(replace(hypothesis, text=text, words=words))
             part.result = replace(part.result, hypotheses=hypotheses)
 
-    def _attention(self, parts: list[Part]) -> dict[tuple[Part, int], Attention]:
-        """For each hypothesis that needs it, by its part and rank."""
+    def _attention(self, hypotheses: list[tuple[Part, int]]) -> dict[tuple[Part, int], Attention]:
+        """For each of these, by its part and rank."""
         wanted = {
-            (part, rank): list(map(self._vocabulary.token, hypothesis.tokens))
-            for part in parts
-            for rank, hypothesis in enumerate(part.result.hypotheses)
-            if hypothesis.tokens and needs_attention(part.segment, hypothesis.text)
+            (part, rank): list(map(self._vocabulary.token, part.result.hypotheses[rank].tokens))
+            for part, rank in hypotheses
         }
         if not (wanted and self._searcher.reader):
             return {}
@@ -123,7 +151,8 @@ class Translator:
         }
 
     def _result(self, line_id: int, plan: Plan) -> Result:
-        result = self._joined(line_id, plan) if plan.parts else Result(line_id, "ok", [self._copied(plan.tail)])
+        count = self._searcher.settings.nbest if self._samples else 1
+        result = self._joined(line_id, plan) if plan.parts else Result(line_id, "ok", [self._copied(plan.tail)] * count)
         if plan.mark is None:
             return result
         return replace(result, hypotheses=[marked(each, plan.mark) for each in result.hypotheses])
@@ -141,7 +170,10 @@ class Translator:
             pieces.append(Piece(after + part.lead + part.segment.before, part.result.hypotheses, part.starts_sentence))
             after = part.segment.after
         settings = self._searcher.settings
-        hypotheses = joined(pieces, after + plan.tail, settings.nbest, settings.length_norm, self._vocabulary.eos)
+        if self._samples:
+            hypotheses = zipped(pieces, after + plan.tail, settings.length_norm, self._vocabulary.eos)
+        else:
+            hypotheses = joined(pieces, after + plan.tail, settings.nbest, settings.length_norm, self._vocabulary.eos)
         return Result(line_id, worst.status, hypotheses, expansions, worst.message)
 
     def _copied(self, text: str) -> Hypothesis:

@@ -85,7 +85,7 @@ def linked_words(source: SourceWords, text: str, found: Found, attention: Attent
     twins = dict(_twins_of_cut_words(source, text)) if source.tag_places else {}
     spans = word_spans(text, found.places, chain(_cuts_inside_words(source, text), *twins))
     same_words = [(row, twins[span]) for row, span in enumerate(spans) if span in twins]
-    links = _links(source, text, spans, attention)
+    links = links_of(source, text, spans, attention)
     for row, column in [*_identical_words(source, text, spans), *same_words]:
         links[row] = links[:, column] = 0
         links[row, column] = 1
@@ -125,7 +125,7 @@ def _cuts_inside_words(source: SourceWords, text: str) -> Iterator[int]:
             yield from (match.end() for match in compounds)
 
 
-def _links(source: SourceWords, text: str, spans: list[Span], attention: Attention | None) -> Floats:
+def links_of(source: SourceWords, text: str, spans: list[Span], attention: Attention | None) -> Floats:
     """[output words, source words]. Without a model's attention, words are taken to keep their order."""
     source_sizes = _sizes(source.text, source.spans)
     output_sizes = _sizes(text, spans)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import filterfalse
 
 from sgnmt_py.errors import SetupError
@@ -51,6 +51,8 @@ def _jsonl(result: Result, style: Style) -> str:
         for each in result.hypotheses
     ]
     record = {"id": result.id, "status": result.status, "expansions": result.expansions, "hypotheses": hypotheses}
+    if result.terms:
+        record["terms"] = list(map(asdict, result.terms))
     return json.dumps(record | ({"message": result.message} if result.message else {}), ensure_ascii=False) + "\n"
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
@@ -13,19 +14,24 @@ from sgnmt_py.constraints.glossary import Glossary
 from sgnmt_py.constraints.inputs import required_of
 from sgnmt_py.constraints.paths import paths_that_meet
 from sgnmt_py.constraints.patterns import FULL_CREDIT, MAX_CONSTRAINTS, SentencePatterns, patterns_for
-from sgnmt_py.constraints.phrases import Constraint, Phrase, describe, occurrences, parse_constraints
+from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed, describe, occurrences, parse_constraints
 from sgnmt_py.constraints.scenarios import WordTable
 from sgnmt_py.constraints.surfaces import Surfaces
+from sgnmt_py.constraints.terms import TERM_FORMS, Term, outside_of, still_required, terms_in
 from sgnmt_py.constraints.tracker import Tracker
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.files import LineFile, PathLike
 from sgnmt_py.lattices.lattice import Automaton
 from sgnmt_py.predictors.contract import FORBIDDEN, Job, Predictor, Proposal, Scope, Scorer
+from sgnmt_py.sentence import Sentence
 from sgnmt_py.vocabulary import Vocabulary
 
 
-class Gathered(list[Constraint]):
-    """As a sentence's item: all that it requires, in place of its own constraints and its glossary terms."""
+class Gathered(NamedTuple):
+    """As a sentence's item: all that it requires and avoids, in place of its own phrases and its glossary terms."""
+
+    required: list[Constraint]
+    avoided: list[Constraint]
 
 
 class _Prepared(NamedTuple):
@@ -39,7 +45,8 @@ class Constraints(Predictor):
 
     `constraints` is a file of tab-separated phrases, or a list with one list of constraints for each sentence.
     `hard` phrases must be in the output. Each one that is there scores `bonus`. Avoided phrases are always forbidden.
-    A `Cmem` reads the required phrases too, so with `hard=False` they are its hints.
+    A `Cmem` reads the required phrases too, so with `hard=False` they are its hints. A glossary's terms may inflect,
+    take a capital and join a compound, unless `term_forms` is `exact`.
     """
 
     name = "constraints"
@@ -52,7 +59,10 @@ class Constraints(Predictor):
         glossary: PathLike | Glossary | WordTable | None = None,
         hard: bool = True,
         bonus: float = 0.0,
+        term_forms: str = "inflected",
     ) -> None:
+        if term_forms not in TERM_FORMS:
+            raise SetupError(f"there are no term forms {term_forms!r}; choose from {', '.join(TERM_FORMS)}")
         if not 0 <= bonus < 1e15:
             raise SetupError(f"a constraint bonus is 0 or more, below 1e15, not {bonus}; to ban a phrase, avoid it")
         self.inputs = LineFile(constraints) if isinstance(constraints, str | os.PathLike) else constraints
@@ -60,22 +70,40 @@ class Constraints(Predictor):
         self.hard = hard
         self.has_banks = hard
         self.bonus = bonus
+        self.term_forms = term_forms
 
     def bind(self, vocabulary: Vocabulary) -> None:
         super().bind(vocabulary)
         self._surfaces = Surfaces(vocabulary)
         self._can_write = cache(vocabulary.can_write)
+        if isinstance(self.glossary, Glossary):
+            self.glossary = self.glossary.for_languages(vocabulary.src_lang, vocabulary.trg_lang)
+
+    def terms_in(self, text: str) -> list[Term]:
+        if not isinstance(self.glossary, Glossary):
+            return []
+        return terms_in(text, self.glossary, inflects=self.term_forms == "inflected")
+
+    def gather(self, sentence: Sentence, item: Any = None, with_terms: bool = True) -> Gathered:
+        """Without `with_terms`, a glossary only forbids."""
+        required = required_of(sentence, item, self.glossary if isinstance(self.glossary, WordTable) else None)
+        avoided = parse_constraints(sentence.avoid, "avoid")
+        terms = self.terms_in(sentence.text)
+        forbidden = outside_of(required, (phrase for term in terms for phrase in term.forbidden))
+        if with_terms:
+            required += [term.forms for term in still_required(terms, required)]
+        return Gathered(required, [*avoided, forbidden] if forbidden else avoided)
 
     def scope(self, item: Any) -> Scope:
         """A line's phrases are shared out among its sentences."""
         return Scope.SENTENCE
 
     def prepare(self, job: Job, item: Any) -> _Prepared:
-        job.required = list(item) if isinstance(item, Gathered) else required_of(job.sentence, item, self.glossary)
+        wanted, avoided = item if isinstance(item, Gathered) else self.gather(job.sentence, item)
+        job.required = list(map(as_listed, wanted))
         job.glossary = self.glossary if isinstance(self.glossary, Glossary) else None
-        required = job.required if self.hard or self.bonus else []  # mere hints are not tracked
+        required = wanted if self.hard or self.bonus else []  # mere hints are not tracked
         enforced = required if self.hard else []
-        avoided = parse_constraints(job.sentence.avoid, "avoid")
         unwanted = avoided if job.lattice else [*avoided, *self._unknowns_to_avoid(required, avoided)]
         patterns = patterns_for(required, unwanted, self._surfaces)
         _check_clashes(enforced, avoided)
@@ -107,7 +135,7 @@ class Constraints(Predictor):
             unknown = self.vocabulary.text([self.vocabulary.unk])
             text, _ = self.vocabulary.with_gaps(phrase.text, unknown)
             if text not in (phrase.text, unknown):
-                yield Phrase(text, phrase.stem)
+                yield replace(phrase, text=text)
 
     def _runaway_unknowns(self, required: Sequence[Constraint]) -> list[Phrase]:
         """A model that is made to write a character that it lacks is apt to repeat `<unk>` to the length limit."""

@@ -35,8 +35,13 @@ class Respeller:
         self._vocabulary = predictors[0].vocabulary
         self._speller = Speller(self._vocabulary, reader)
 
-    def respelled(self, results: list[Result], jobs: Sequence[Job], prepared: Sequence[list[Any]]) -> list[Result]:
-        """The strings of a lattice, a list or a reference stay as the user wrote them."""
+    def respelled(
+        self, results: list[Result], jobs: Sequence[Job], prepared: Sequence[list[Any]], ranks: bool = True
+    ) -> list[Result]:
+        """The strings of a lattice, a list or a reference stay as the user wrote them.
+
+        Unless it `ranks` them again, the hypotheses keep their order and their repeats.
+        """
         drafts = {
             _Place(sentence, rank): Draft(job.sentence.text, list(hypothesis.token_ids), _terms_of(job))
             for sentence, (result, job) in enumerate(zip(results, jobs, strict=True))
@@ -57,8 +62,10 @@ class Respeller:
             scores = {index: each[number] for index, each in rescored.items()}
             if not any(FORBIDDEN in each for each in scores.values()):
                 lists[sentence][rank] = self._with_tokens(lists[sentence][rank], draft.tokens, scores)
+        if ranks:
+            lists = {sentence: _best_of_each_text(hypotheses) for sentence, hypotheses in lists.items()}
         return [
-            replace(result, hypotheses=_best_of_each_text(lists[sentence])) if sentence in lists else result
+            replace(result, hypotheses=lists[sentence]) if sentence in lists else result
             for sentence, result in enumerate(results)
         ]
 

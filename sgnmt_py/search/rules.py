@@ -20,7 +20,8 @@ LATTICE_RULES = (
     "duplicate_threshold",
     "lattice_bound",
 )
-RULES: tuple[str, ...] = (*OPEN_RULES, *BANK_RULES, *LATTICE_RULES)
+GLOSSARY_RULES = ("placing",)
+RULES: tuple[str, ...] = (*OPEN_RULES, *BANK_RULES, *GLOSSARY_RULES, *LATTICE_RULES)
 NEEDS = {
     "rank_cost": "progress_credit",
     "credit_threshold": "progress_credit",

@@ -1,0 +1,118 @@
+"""The forms in which a glossary's term counts as used: inflected, with a capital, or as a part of a compound."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache, lru_cache
+from itertools import islice, product
+
+from sgnmt_py.constraints.phrases import Constraint, Phrase, tidy
+
+_COMPOUNDING = frozenset({"da", "de", "et", "fi", "hu", "is", "lb", "nb", "nl", "nn", "no", "sv"})
+_SHORTEST_PART = 4  # letters: a shorter word is inside others by chance, as `Rat` is in `Apparat`
+_LONGEST_ENDING = 4  # letters that a form may add, which leaves out superlatives and the like
+_MOST_FORMS = 40
+_CACHED_TERMS = 1 << 12
+_LOADING = threading.Lock()
+
+
+@lru_cache(_CACHED_TERMS)
+def forms_of(term: str, language: str | None, compounds: bool = True) -> Constraint:
+    """The term as it is listed comes first. Without `compounds`, each form is a run of whole words."""
+    term = tidy(term)
+    if term.isupper():
+        return (Phrase(term),)
+    inflected = _inflected(term, language)
+    is_compounding = compounds and _joins_compounds(term, language)
+    is_unknown = compounds and len(inflected) == 1 and len(term) >= _SHORTEST_PART  # the model may know its endings
+    listed = Phrase(term, stem=is_compounding or is_unknown)
+
+    forms = [Phrase(text) for text in inflected[1:]]
+    if language == "de" and compounds:
+        forms += _separated(term)
+    if term.split()[0].islower():
+        # A shorter form with a capital is apt to be another word, as `Teile` is beside `teilen`.
+        whole = [form for form in (listed, *forms) if len(form.text + form.particle) >= len(term)]
+        forms += [replace(form, text=form.text[0].upper() + form.text[1:]) for form in whole]
+    if is_compounding:
+        last_parts = [text[0].lower() + text[1:] for text in inflected]
+        forms += [Phrase(text, stem=True, joins=True) for text in last_parts if not text.startswith(last_parts[0])]
+        forms.append(Phrase(last_parts[0], stem=True, joins=True))
+    return (listed, *(replace(form, is_derived=True) for form in forms))
+
+
+def _separated(verb: str) -> list[Phrase]:
+    """The forms of a German verb that leave their particle to the clause's end. One that can has `zu` inside a form."""
+    forms = _word_forms(verb, "de") if verb.islower() else []
+    cut = next((cut for cut in range(2, len(verb)) if f"{verb[:cut]}zu{verb[cut:]}" in forms), None)
+    if cut is None:
+        return []
+    rests = [form[cut:] for form in forms if form.startswith(verb[:cut])]
+    finite = [rest for rest in rests if rest[:2] == verb[cut : cut + 2] or not rest.startswith(("ge", "zu"))]
+    return [Phrase(rest, particle=verb[:cut]) for rest in finite if not rest.startswith("ge" + verb[cut])]
+
+
+def _joins_compounds(term: str, language: str | None) -> bool:
+    is_noun = term[0].isupper() or language != "de"
+    return language in _COMPOUNDING and is_noun and " " not in term and len(term) >= _SHORTEST_PART
+
+
+def _inflected(term: str, language: str | None) -> list[str]:
+    """The term, and then its other forms. Those of several words are tried with the fewest words changed first."""
+    words = term.split(" ")
+    choices = [_word_forms(word, language) for word in words]
+    combinations = list(islice(product(*choices), _MOST_FORMS**2))
+    combinations.sort(key=lambda combination: sum(map(str.__ne__, combination, words)))
+    return [" ".join(combination) for combination in combinations[:_MOST_FORMS]]
+
+
+def _word_forms(word: str, language: str | None) -> list[str]:
+    """The word, and then the others with its lemma, shortest first. A new compound inflects as its last part does."""
+    with _LOADING:
+        lemmas, paradigms = _dictionary(language)
+    for head, last_part in _cuts(word, language):
+        lemma = last_part if last_part in paradigms else lemmas.get(last_part)
+        if lemma is None:
+            continue
+        alike = [form for form in _family(lemma, lemmas, paradigms) if form[0].isupper() == last_part[0].isupper()]
+        forms = {head + (form.lower() if head[-1:].isalpha() else form) for form in alike} - {word}
+        short = [form for form in forms if len(form) <= len(word) + _LONGEST_ENDING]
+        return [word, *sorted(short, key=lambda form: (len(form), form))]
+    return [word]
+
+
+def _family(lemma: str, lemmas: Mapping[str, str], paradigms: Mapping[str, str]) -> set[str]:
+    """A participle is both a form and a lemma: some of its forms are listed under it, and some under its verb."""
+
+    def under(word: str) -> list[str]:
+        return paradigms.get(word, "").split()
+
+    below = [form for word in under(lemma) for form in under(word) if form.startswith(word)]
+    beside = [form for form in under(lemmas.get(lemma, lemma)) if form.startswith(lemma)]
+    return {lemma, *under(lemma), *below, *beside}
+
+
+def _cuts(word: str, language: str | None) -> Iterator[tuple[str, str]]:
+    """The whole word, and then ever shorter last parts, as a dictionary would list them."""
+    head, hyphen, last_part = word.rpartition("-")
+    if last_part:
+        yield head + hyphen, last_part
+    if language in _COMPOUNDING:
+        for cut in range(len(head) + _SHORTEST_PART - 1, len(word) - _SHORTEST_PART + 1):
+            yield word[:cut], word[cut:].capitalize() if last_part.istitle() else word[cut:]
+
+
+@cache
+def _dictionary(language: str | None) -> tuple[Mapping[str, str], dict[str, str]]:
+    """The lemma of each form, and the other forms of each lemma, with spaces between them."""
+    from simplemma.strategies.dictionaries.dictionary_factory import DEFAULT_DICTIONARY_FACTORY, SUPPORTED_LANGUAGES
+
+    if language is None or language not in SUPPORTED_LANGUAGES:
+        return {}, {}
+    lemmas = DEFAULT_DICTIONARY_FACTORY.get_dictionary(language)
+    paradigms: dict[str, str] = defaultdict(str)
+    for form, lemma in lemmas.items():
+        if form != lemma and form.isalpha():
+            paradigms[lemma] += " " + form
+    return lemmas, dict(paradigms)

@@ -1,0 +1,68 @@
+"""Where a free translation has its own words in place of a glossary's terms."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sgnmt_py.arrays import Bools
+from sgnmt_py.constraints.phrases import Constraint
+from sgnmt_py.constraints.terms import Term
+from sgnmt_py.documents.copies import Span
+from sgnmt_py.documents.term_uses import words_with
+from sgnmt_py.documents.words import Attention, SourceWords, links_of, word_spans
+
+# Chosen on the software and news dev sets. A share is the part of a word's attention that goes to a term's source.
+_LEAST_SHARE = 0.2  # with less, the translation has left the source out
+_NEIGHBOUR_SHARE = 0.35
+_FULL_WORD = 6  # letters: a shorter word counts for less, since an article attends to its noun too
+
+
+class Gap(NamedTuple):
+    """`span` is the translation's own words for a term that it lacks."""
+
+    span: Span
+    forms: Constraint
+
+
+def gaps_in(draft: str, terms: Sequence[Term], source: SourceWords, attention: Attention) -> list[Gap]:
+    """In the draft's order. A term whose source the draft does not translate has none."""
+    spans = word_spans(draft, ())
+    words = [draft[start:end] for start, end in spans]
+    starts = np.array([start for start, _ in spans])
+    links = links_of(source, draft, spans, attention)
+    shares = [links[:, source.within(term.match.start, term.match.end)].sum(1) for term in terms]  # each [words]
+    available = np.array([min(len(word) / _FULL_WORD, 1.0) * word.isalpha() for word in words])
+
+    missing = list(range(len(terms)))
+    for forms in dict.fromkeys(term.forms for term in terms):
+        for start, end in words_with(forms, draft):
+            is_inside = (start <= starts) & (starts < end)
+            available[is_inside] = 0
+            claims = {number: shares[number][is_inside].sum() for number in missing if terms[number].forms == forms}
+            if claims:
+                missing.remove(max(claims, key=claims.__getitem__))
+
+    gaps = []
+    for number in missing:
+        weights = shares[number] * available
+        best = int(weights.argmax())
+        if weights[best] and shares[number][best] >= _LEAST_SHARE:
+            first, last = _run_around(best, weights > _NEIGHBOUR_SHARE, words)
+            available[first : last + 1] = 0
+            gaps.append(Gap((spans[first][0], spans[last][1]), terms[number].forms))
+    return sorted(gaps, key=lambda gap: gap.span)
+
+
+def _run_around(centre: int, belongs: Bools, words: list[str]) -> tuple[int, int]:
+    """The first and last of the words that belong together with this one, across any hyphen."""
+
+    def farthest(step: int) -> int:
+        reached = centre
+        place = centre + step
+        while 0 <= place < len(words) and (belongs[place] or words[place] == "-"):
+            reached = place if belongs[place] else reached
+            place += step
+        return reached
+
+    return farthest(-1), farthest(1)

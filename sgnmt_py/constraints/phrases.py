@@ -41,7 +41,7 @@ class Phrase:
     joins: bool = False
     """Whether it also counts inside a word, as the later part of a compound."""
     particle: str = ""
-    """A word that must end its clause, as `frei` does in `geben Sie ihn frei`. Search does not look for such phrases."""
+    """A word that must end its clause, as `frei` does in `geben Sie ihn frei`. Search skips such phrases."""
     is_derived: bool = False
     """Whether it is one of the forms that we add to a glossary's term."""
 

@@ -4,8 +4,10 @@ A sentence is first translated freely, and that draft stands if it has all its t
 shows which of the draft's words stand in their place. Search then tries a few ways to replace those, and the best wins.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import regex
 
@@ -29,6 +31,12 @@ Attend = Callable[[list[tuple[Part, int]]], dict[tuple[Part, int], Attention]]
 _COST_OF_A_LETTER = 0.3  # in nats, for each one lost or added beside the terms; chosen on the dev sets
 _OWN_WORD = regex.compile(r"\w{4,}")
 _AGREEING_WORDS = regex.compile(r"(?:(?:\b\p{Ll}+|^\w+)[ '’]){0,2}\Z")  # an article and an adjective, if any
+
+
+class _Fitness(IntEnum):
+    LACKING = 0
+    UNGRAMMATICAL = 1
+    SOUND = 2
 
 
 def places_terms(searcher: Searcher, planner: Planner) -> bool:
@@ -62,18 +70,17 @@ class _Revision:
         if apart:
             yield Gathered(_taken_apart(required, apart), avoided)
         for forms in separable:
-            if not count_met([forms], self.draft):
+            if _is_fronted(forms, self.draft) or not count_met([forms], self.draft):
                 yield Gathered(_taken_apart(required, [*apart, forms]), avoided)
 
-    def merit(self, result: Result, weights: dict[str, float]) -> tuple[bool, bool, float]:
+    def merit(self, result: Result, model: str) -> tuple[_Fitness, bool, float]:
         """Likelihood alone would favour leaving words out, and allow the model's own word beside the term."""
         if not result.hypotheses:
-            return False, False, -float("inf")
-        total = sum(weights[name] * score for name, score in result.hypotheses[0].scores.items())
+            return _Fitness.LACKING, False, -math.inf
         expected = len(self._beside_terms(self._draft_without_gaps()))
         change = abs(len(self._beside_terms(result.text)) - expected)
-        cost = _COST_OF_A_LETTER * sum(map(abs, weights.values())) * change
-        return _meets(self.phrases.required, result.text), result.status == "ok", total - cost
+        score = result.hypotheses[0].scores[model] - _COST_OF_A_LETTER * change
+        return _fitness(self.phrases.required, result.text), result.status == "ok", score
 
     def _beside_terms(self, text: str) -> str:
         forms = tuple(form for constraint in self.phrases.required for form in constraint)
@@ -105,15 +112,17 @@ class _Revision:
 
 
 class Placer:
-    def __init__(self, planner: Planner, weights: dict[str, float], attend: Attend) -> None:
+    """`model` names the predictor whose attention and likelihood decide."""
+
+    def __init__(self, planner: Planner, model: str, attend: Attend) -> None:
         self._planner = planner
-        self._weights = weights
+        self._model = model
         self._attend = attend
 
     def place(self, parts: Sequence[Part], search: Search) -> None:
         """Each part's result is its draft, and is replaced by one that has its terms."""
         phrases = {part: self._planner.phrases_to_search(part) for part in parts if part.result.hypotheses}
-        lacking = [part for part in phrases if not _meets(phrases[part].required, part.result.text)]
+        lacking = [part for part in phrases if _fitness(phrases[part].required, part.result.text) < _Fitness.SOUND]
         attention = self._attend([(part, 0) for part in lacking if part.result.text])
         revisions = {part: self._revision(part, phrases[part], attention.get((part, 0))) for part in lacking}
 
@@ -124,20 +133,37 @@ class Placer:
             results[part].append(result)
 
         for part, revision in revisions.items():
-            best = max(results[part], key=lambda result: revision.merit(result, self._weights))
+            best = max(results[part], key=lambda result: revision.merit(result, self._model))
             part.result = replace(best, expansions=sum(each.expansions for each in (part.result, *results[part])))
         for part, (required, _) in phrases.items():
             first, others = part.result.hypotheses[:1], part.result.hypotheses[1:]
-            part.result = replace(part.result, hypotheses=first + [each for each in others if _meets(required, each.text)])
+            part.result = replace(
+                part.result, hypotheses=first + [each for each in others if _meets(required, each.text)]
+            )
 
     def _revision(self, part: Part, phrases: Gathered, attention: Attention | None) -> _Revision:
         draft = part.result.text
-        gaps = gaps_in(draft, self._planner.terms(part), SourceWords(part.segment), attention) if attention else []
+        gaps = (
+            gaps_in(draft, self._planner.glossary_terms(part), SourceWords(part.segment), attention)
+            if attention
+            else []
+        )
         return _Revision(draft, phrases, gaps, self._planner.target_language)
 
 
 def _meets(required: Sequence[Constraint], text: str) -> bool:
     return count_met(required, text) == len(required)
+
+
+def _fitness(required: Sequence[Constraint], text: str) -> _Fitness:
+    if not _meets(required, text):
+        return _Fitness.LACKING
+    return _Fitness.UNGRAMMATICAL if any(_is_fronted(forms, text) for forms in required) else _Fitness.SOUND
+
+
+def _is_fronted(forms: Constraint, text: str) -> bool:
+    """Whether a verb that should be in two parts begins a request whole, as in `Abbrechen Sie die Übertragung`."""
+    return bool(_separated(forms)) and any(f"{form.text} Sie " in text for form in forms if not form.particle)
 
 
 def _around(spans: Sequence[Span], text: str) -> list[str]:

@@ -123,7 +123,10 @@ class Planner:
         required, avoided = self.phrases(part, with_terms)
         return Gathered(in_any_case(required) if part.segment.is_in_capitals else required, avoided)
 
-    def terms(self, part: Part) -> list[Term]:
+    def terms(self, part: Part) -> list[Constraint]:
+        return self.phrases(part).required
+
+    def glossary_terms(self, part: Part) -> list[Term]:
         """Those of the glossary that `phrases_to_search` requires."""
         assert self.constraints
         sentence = _as_matched(part)

@@ -27,17 +27,17 @@ _INCOMPLETE = "the translation is empty or far too short for its source: check i
 
 
 class Translator:
-    """`weights` has the names of the predictors whose totals a hypothesis lists."""
+    """`names` are those of the predictors whose totals a hypothesis lists."""
 
-    def __init__(self, searcher: Searcher, weights: dict[str, float], splits: bool, markup: Markup | None) -> None:
-        self._searcher, self._names, self._splits = searcher, list(weights), splits
+    def __init__(self, searcher: Searcher, names: list[str], splits: bool, markup: Markup | None) -> None:
+        self._searcher, self._names, self._splits = searcher, names, splits
         self._vocabulary = searcher.vocabulary
         self._planner = Planner(searcher.predictors, splits, markup)
         self._markup = markup
         self._samples = searcher.settings.search == "sampling"  # which keep their order, and are never tried again
         self._is_open = not any(predictor.restricts for predictor in searcher.predictors)
-        is_placing = places_terms(searcher, self._planner)
-        self._placer = Placer(self._planner, weights, self._attention) if is_placing else None
+        model = next((name for name, each in zip(names, searcher.predictors, strict=False) if each.reader), "")
+        self._placer = Placer(self._planner, model, self._attention) if places_terms(searcher, self._planner) else None
 
     def translate(self, lines: Sequence[Line], cancelled: threading.Event) -> list[Result]:
         results, plans = [], {}
@@ -127,7 +127,7 @@ class Translator:
         )
         for part in parts:
             segment = part.segment
-            terms = self._planner.phrases(part).required if part.result.hypotheses else []
+            terms = self._planner.terms(part) if part.result.hypotheses else []
             hypotheses = []
             for rank, hypothesis in enumerate(part.result.hypotheses):
                 looks, words = attention.get((part, rank)), hypothesis.words

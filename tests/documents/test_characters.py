@@ -131,7 +131,7 @@ def test_a_sentence_in_capitals_is_translated_into_capitals_and_a_code_is_not(t5
 
 
 def test_a_glossary_sees_the_capitals_and_its_terms_stay_as_they_are(t5):
-    constraints = Constraints(glossary=Glossary({"US": "Vereinigten Staaten"}))
+    constraints = Constraints(glossary=Glossary({"US": "Vereinigten Staaten"}), term_forms="exact")
     [result] = Decoder([t5], constraints=constraints).decode(["SOLD IN THE US ONLY"])
     assert "Vereinigten Staaten" in result.text
     assert result.text.replace("Vereinigten Staaten", "").isupper()

@@ -2,14 +2,17 @@
 
 import argparse
 import json
+import sys
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from sgnmt_py.cli.parser import Parser
+from sgnmt_py.cli.terms import no_terms_warning
 from sgnmt_py.constraints.glossary import Glossary
 from sgnmt_py.constraints.inputs import SourceFile, required_of
 from sgnmt_py.constraints.phrases import parse_constraints
+from sgnmt_py.constraints.terms import TERM_FORMS, terms_in
 from sgnmt_py.errors import SetupError
 from sgnmt_py.files import printable, read_lines
 from sgnmt_py.sentence import Sentence
@@ -17,7 +20,8 @@ from sgnmt_py.sentence import Sentence
 if TYPE_CHECKING:
     from sgnmt_py.documents.markup import Markup
     from sgnmt_py.experiments.checks import Finding
-    from sgnmt_py.experiments.metrics import Scores, Terms
+    from sgnmt_py.experiments.metrics import Scores
+    from sgnmt_py.experiments.term_checks import Demands
 
 _METRICS = ("bleu", "chrf", "ter")
 _SOURCE_CHECKS = ("placeholder", "tag", "number", "omission")
@@ -37,6 +41,7 @@ def _parser() -> Parser:
     add("--src_test", metavar="FILE", help="the source, to check against; it may have constraints of its own")
     add("--constraints", nargs="?", const="", metavar="FILE", help="tab-separated phrases, as for decode.py")
     add("--glossary", metavar="FILE", help="a termbase, as for decode.py")
+    add("--term_forms", choices=TERM_FORMS, help="which forms of a termbase's terms count; default inflected")
     add("--src_lang", metavar="CODE", help="for the termbase, lemmas and sentences (default: the termbase's first)")
     add("--trg_lang", metavar="CODE", help="(default: its second)")
     add("--copy_patterns", metavar="FILE", help="regular expressions for further placeholders, as for decode.py")
@@ -59,6 +64,7 @@ def run(argv: list[str]) -> int:
         "--metrics and --tokenize need a --reference": (options.metrics or options.tokenize) and not options.reference,
         "--tokenize affects only bleu: leave it out": options.tokenize and "bleu" not in metrics,
         "--glossary needs the source sentences: give --src_test": options.glossary and not options.src_test,
+        "--term_forms has no effect without --glossary": options.term_forms and not options.glossary,
         "--src_lang, --trg_lang and --copy_patterns need the source: give --src_test": not options.src_test
         and (options.src_lang or options.trg_lang or options.copy_patterns),
         "an output is named twice: name each once": len(set(options.outputs)) < len(options.outputs),
@@ -75,21 +81,13 @@ def run(argv: list[str]) -> int:
     sentences = _sentences(options) if options.src_test else []
     count = shared_length(lines | ({options.src_test: [each.text for each in sentences]} if options.src_test else {}))
     lines = {path: texts[:count] for path, texts in lines.items()}
-    sentences = sentences[:count]
 
-    from sgnmt_py.documents.markup import Markup
-    from sgnmt_py.experiments.checks import check
     from sgnmt_py.experiments.metrics import evaluate
 
-    markup = Markup([line.strip() for line in read_lines(options.copy_patterns)] if options.copy_patterns else ())
-    terms = _terms(options, sentences or [Sentence("")] * count, lines.get(options.constraints, [""] * count), markup)
     outputs = {path: lines[path] for path in options.outputs}
     references = [lines[path] for path in options.reference]
-    findings: dict[str, list[Finding]] = {path: [] for path in outputs}
-    for path in outputs if sentences else ():
-        sources = [sentence.text for sentence in sentences]
-        findings[path] = check(sources, outputs[path], markup, options.src_lang, options.trg_lang)
-    systems, signatures = evaluate(outputs, references, terms, metrics, options.tokenize)
+    systems, signatures = evaluate(outputs, references, None, metrics, options.tokenize)
+    findings = _checked(options, systems, lines, sentences[:count] or [Sentence("")] * count)
     if options.json:
         records = [
             asdict(system) | {"findings": [each._asdict() for each in findings[system.name]]} for system in systems
@@ -123,24 +121,47 @@ def _sentences(options: argparse.Namespace) -> list[Sentence]:
     return list(source)
 
 
-def _terms(
-    options: argparse.Namespace, sentences: list[Sentence], items: list[str], markup: "Markup"
-) -> "list[Terms] | None":
-    from sgnmt_py.documents.markup import reading
-    from sgnmt_py.experiments.metrics import Terms
+def _checked(
+    options: argparse.Namespace, systems: "list[Scores]", lines: dict[str, list[str]], sentences: list[Sentence]
+) -> "dict[str, list[Finding]]":
+    """Each output's findings by line. Its use of terms goes into its scores."""
+    from sgnmt_py.documents.markup import Markup
+    from sgnmt_py.experiments.checks import check
+    from sgnmt_py.experiments.term_checks import check_terms
 
-    # As in decoding, a glossary's terms do not match inside tags and placeholders.
-    sentences = [replace(sentence, text=reading(markup.atoms(sentence.text))) for sentence in sentences]
-    glossary = None
-    if options.glossary:
-        glossary = Glossary.read(options.glossary).for_languages(options.src_lang, options.trg_lang)
-    terms = [
-        Terms(required_of(sentence, item, glossary), parse_constraints(sentence.avoid))
-        for sentence, item in zip(sentences, items, strict=True)
-    ]
-    if options.glossary or options.constraints or any(each.required or each.avoided for each in terms):
-        return terms
-    return None
+    markup = Markup([line.strip() for line in read_lines(options.copy_patterns)] if options.copy_patterns else ())
+    demands = _demands(options, sentences, lines.get(options.constraints, [""] * len(sentences)), markup)
+    has_constraints = any(each.constraints.required or each.constraints.avoided for each in demands)
+    sources = [sentence.text for sentence in sentences]
+    findings = {}
+    for system in systems:
+        output = lines[system.name]
+        found = check(sources, output, markup, options.src_lang, options.trg_lang) if options.src_test else []
+        if options.glossary or options.constraints or has_constraints:
+            system.terms, of_terms = check_terms(demands, output, markup)
+            found += of_terms
+        findings[system.name] = sorted(found, key=lambda finding: finding.line)
+    return findings
+
+
+def _demands(
+    options: argparse.Namespace, sentences: list[Sentence], items: list[str], markup: "Markup"
+) -> "list[Demands]":
+    from sgnmt_py.documents.term_uses import Visible
+    from sgnmt_py.experiments.metrics import Terms
+    from sgnmt_py.experiments.term_checks import Demands
+
+    glossary = Glossary.read(options.glossary) if options.glossary else Glossary({})
+    glossary = glossary.for_languages(options.src_lang, options.trg_lang)
+    demands = []
+    for sentence, item in zip(sentences, items, strict=True):
+        source = Visible.of(sentence.text, markup)  # As in decoding, terms do not match inside tags and placeholders.
+        constraints = Terms(required_of(sentence, item), parse_constraints(sentence.avoid))
+        terms = terms_in(source.text, glossary, inflects=options.term_forms != "exact") if options.glossary else []
+        demands.append(Demands(source, constraints, terms))
+    if options.glossary and not any(each.terms for each in demands):
+        print(no_terms_warning(options.glossary), file=sys.stderr)
+    return demands
 
 
 def _print_findings(path: str, findings: "list[Finding]") -> None:

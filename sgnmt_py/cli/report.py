@@ -9,11 +9,14 @@ from typing import Any, get_args
 
 from numba.core import event
 
+from sgnmt_py.cli.terms import no_terms_warning
 from sgnmt_py.sentence import Result, Status
 
 
 class Report:
-    def __init__(self, quiet: bool, shows_output: bool) -> None:
+    def __init__(self, quiet: bool, shows_output: bool, glossary: str | None = None) -> None:
+        self._glossary = glossary
+        self._terms = 0
         self._quiet, self._wants_bar = quiet, not quiet and not shows_output and sys.stderr.isatty()
         self._bar: Any = None
         self.sentences = self.expansions = 0
@@ -49,6 +52,7 @@ class Report:
     def count(self, result: Result) -> None:
         self.sentences += 1
         self.expansions += result.expansions
+        self._terms += len(result.terms)
         self._statuses[result.status] += 1
         if result.status != "ok":
             severity = "error" if result.status == "failed" else "warning"
@@ -61,8 +65,11 @@ class Report:
             f"{self.sentences / seconds:.1f} sentences/s",
             f"{self.expansions} expansions ({self.expansions / max(self.sentences, 1):.1f} a sentence)",
             runs_on,
+            f"{self._terms} glossary term{'s' * (self._terms != 1)} matched" if self._glossary or self._terms else "",
             *(f"{count} {what}" for what in get_args(Status) if what != "ok" and (count := self._statuses[what])),
         ]
+        if self._glossary and self.sentences and not self._terms:
+            print(no_terms_warning(self._glossary), file=sys.stderr)
         self.note(", ".join(filter(None, parts)))
 
 

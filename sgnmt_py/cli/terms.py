@@ -14,6 +14,8 @@ def build_constraints(options: Options, source: Iterable[str | Sentence]) -> Pre
     in_source = isinstance(source, SourceFile)
     if options.glossary and options.auto_constraints:
         raise SetupError("--glossary and --auto_constraints both find terms in the source: give one of them")
+    if "term_forms" in options.given and not options.glossary:
+        raise SetupError("--term_forms has no effect without --glossary: other constraints are literal")
     required = bool(options.constraints or options.glossary or options.auto_constraints)
     if not (in_source or required):
         if options.constraint_bonus is not None:
@@ -26,4 +28,8 @@ def build_constraints(options: Options, source: Iterable[str | Sentence]) -> Pre
     are_hints = options.constraint_bonus is not None or "cmem" in options.predictors
     hard = options.decoder in ("grid", "dba") or (required and not are_hints)
     terms = WordTable.read(options.auto_constraints) if options.auto_constraints else options.glossary
-    return Constraints(options.constraints or None, terms, hard, options.constraint_bonus or 0.0)
+    return Constraints(options.constraints or None, terms, hard, options.constraint_bonus or 0.0, options.term_forms)
+
+
+def no_terms_warning(glossary: str) -> str:
+    return f"warning: no term of {glossary} occurs in the source; check its languages and the order of its columns"

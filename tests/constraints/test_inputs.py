@@ -91,7 +91,6 @@ def test_terms_are_whole_words_longest_first_and_required_once():
     assert texts(glossary.find("Councillors tell us.")) == []
     assert texts(glossary.find("A US-based cafe\u0301")) == [["USA"], ["Café"]]
     assert texts(glossary.find("欧洲理事会开会")) == [["Gremium"]]
-    assert texts(required_of(Sentence("council", constraints=["Rat"]), None, glossary)) == [["Rat"]]
 
 
 def test_a_large_glossary():

@@ -52,6 +52,7 @@ def test_outputs_are_compared_with_the_first(evaluate):
     [
         ("--constraints terms", [(20, 50, 0), (40, 50, 0)]),
         ("--src_test source --glossary glossary", [(10, 20, 0), (20, 20, 0)]),
+        ("--src_test source --glossary glossary --term_forms exact", [(10, 20, 0), (20, 20, 0)]),
         ("--src_test source.jsonl", [(10, 10, 10), (10, 10, 0)]),
     ],
 )
@@ -110,3 +111,16 @@ def test_a_source_alone_is_enough_to_find_damage(evaluate, tmp_path):
     assert findings == ["damaged:2: placeholder: lost @name@", "damaged:2: number: lost 12"]
     (output,) = evaluate("damaged --src_test strings --json")["outputs"]
     assert output["findings"] == [{"line": 2, "check": "number", "message": "lost 12"}]
+
+
+def test_a_termbases_terms_count_in_any_form_and_as_often_as_their_source(evaluate, tmp_path):
+    rows = "de;en;status\nSprühdüse;nozzle;\nDüse;nozzle;forbidden\n"
+    (tmp_path / "termbase").write_text(rows, encoding="utf-8")
+    (tmp_path / "manual").write_text("Clean the <b>nozzles</b>.\nPut nozzle on nozzle.\n")
+    (tmp_path / "out").write_text("Die <b>Sprühdüsen</b> reinigen.\nSprühdüsen auf Düsen setzen.\n", encoding="utf-8")
+    arguments = "out --src_test manual --glossary termbase --src_lang en --trg_lang de --json"
+    (output,) = evaluate(arguments)["outputs"]
+    assert output["terms"] == {"required": 3, "used": 2, "avoided": 2, "avoided_but_used": 1, "lines_at_fault": [2]}
+    messages = [finding["message"] for finding in output["findings"]]
+    assert messages == ["lacks 'Sprühdüse' for 'nozzle'", "has 'Düsen' for 'nozzle'"]
+    assert evaluate(f"{arguments} --term_forms exact")["outputs"][0]["terms"]["used"] == 0

@@ -13,7 +13,7 @@ Element: TypeAlias = etree._Element
 _CONTAINERS = ("g", "pc", "mrk")  # their content is text. That of `ph`, `bpt` and the like is code
 _OPENER_OF = {"ept": "bpt", "ex": "bx", "ec": "sc", "em": "sm"}
 _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
-_INDENTATION = re.compile(r"\s*\n[ \t]+")
+_INDENTATION = re.compile(r"(?<!\s)\s*\n[ \t]+")
 
 
 def name_of(node: Element) -> str:

@@ -9,6 +9,7 @@ from sgnmt_py.documents.markup import Kind, Markup
 
 _MOST_WORDS_IN_A_LABEL = 12
 _UNDERSCORED_LABEL = regex.compile(r"(?<!\S)_\p{Lu}\p{Ll}+(?!\w)")
+_LETTER = r"[\p{L}\d]"
 _ALPHABETIC = r"[\p{Latin}\p{Greek}\p{Cyrillic}\p{Hebrew}\p{Arabic}]"
 _LABEL_END = regex.compile(r"[.…:：]*\Z")
 
@@ -31,7 +32,7 @@ class Shortcut:
             return label, None
         for mark in marks:
             visible = text_only(label)
-            found = regex.search(rf"([\p{{L}}\d]*){regex.escape(mark)}([\p{{L}}\d]+)", visible)
+            found = regex.search(f"(?<!{_LETTER})({_LETTER}*){regex.escape(mark)}({_LETTER}+)", visible)
             if found and visible.count(mark) == 1 and _is_one_word(found[1], mark, found[2]):
                 shortcut = Shortcut(mark, found[1] + found[2], len(found[1]))
                 return label[: found.end(1)] + label[found.start(2) :], shortcut

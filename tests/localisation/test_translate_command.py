@@ -13,7 +13,7 @@ from sgnmt_py.cli.main import main
 factory = pytest.importorskip("translate.storage.factory")
 checks = pytest.importorskip("translate.filters.checks")
 
-PO = 'msgid ""\nmsgstr "Language: {}\\nContent-Type: text/plain; charset=UTF-8\\n"\n\nmsgid "The house is big."\nmsgstr ""\n'
+PO = 'msgid ""\nmsgstr "Language: {}\\n"\n\nmsgid "The house is big."\nmsgstr ""\n'
 PLACEHOLDER_CHECKS = "printf pythonbraceformat variables xmltags accelerators escapes newlines tabs urls"
 LAYOUT_CHECKS = "startwhitespace endwhitespace nplurals"
 

@@ -2,7 +2,7 @@
 
     python scripts/load_service.py speed SOURCE [--clients 32] [options of decode]
     python scripts/load_service.py limits SOURCE [options of decode]
-    python scripts/load_service.py memory SOURCE [--requests 10000] [options of decode]
+    python scripts/load_service.py memory SOURCE [--requests 10000] [--numbered] [options of decode]
 
 SOURCE has a sentence on each line. It needs Linux, for the server's memory.
 """
@@ -31,8 +31,10 @@ class Server(NamedTuple):
     port: int
 
     def megabytes(self) -> float:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("VmRSS:")[2].split()[0]) / 1024
+        """Of the server and its forks, with shared pages counted once."""
+        pids = [self.pid, *Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()]
+        summaries = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids]
+        return sum(int(summary.partition("Pss_Anon:")[2].split()[0]) for summary in summaries) / 1024
 
 
 class Answer(NamedTuple):
@@ -112,9 +114,9 @@ def limits(own: argparse.Namespace, options: list[str]) -> None:
 
 
 def memory(own: argparse.Namespace, options: list[str]) -> None:
-    """Each request is a line's first three words and a number, so that no two are the same."""
+    """Each request is a line's first three words. With --numbered each also has a word that none before it had."""
     starts = [" ".join(line.split()[:3]) for line in read_lines(own.source)]
-    texts = [f"{starts[place % len(starts)]} {place}" for place in range(own.requests)]
+    texts = [starts[place % len(starts)] + f" {place}" * own.numbered for place in range(own.requests)]
     step = max(1, len(texts) // 10)
     with serving(options) as server:
         for start in range(0, len(texts), step):
@@ -137,5 +139,6 @@ if __name__ == "__main__":
     parser.add_argument("source")
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--requests", type=int, default=10_000)
+    parser.add_argument("--numbered", action="store_true")
     arguments, others = parser.parse_known_args()
     measures[arguments.measure](arguments, others)

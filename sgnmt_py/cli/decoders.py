@@ -1,5 +1,7 @@
 """Decoders for input of which it is not known beforehand whether it brings constraints: a stream, or requests."""
 
+import copy
+
 from sgnmt_py.cli.assembly import decoder_parts
 from sgnmt_py.cli.options import Options
 from sgnmt_py.cli.source import Records, Source, open_source, recognised
@@ -15,6 +17,12 @@ class Decoders:
         self._options = options
         self._predictors, self._keywords = decoder_parts(options, source, {})
         self.for_source = Decoder(self._predictors, options.weights, **self._keywords)
+
+    def on_one_core(self) -> "Decoders":
+        twin = copy.copy(self)
+        twin._keywords = self._keywords | {"threads": 1}
+        twin.for_source = Decoder(self._predictors, self._options.weights, **twin._keywords)
+        return twin
 
     def for_records(self) -> Decoder:
         if self._keywords["constraints"]:

@@ -4,11 +4,12 @@ import argparse
 import gc
 import os
 import socket
+import sys
 from functools import cache
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sgnmt_py.cli.declared.option import comma_list
+from sgnmt_py.cli.declared.option import boolean, comma_list
 from sgnmt_py.cli.decode_options import command_parser, decode_options
 from sgnmt_py.cli.options import Options
 from sgnmt_py.cli.values import positive
@@ -16,6 +17,10 @@ from sgnmt_py.errors import SetupError
 from sgnmt_py.files import STANDARD_STREAM, read_text
 from sgnmt_py.service.access import Access, is_loopback
 from sgnmt_py.service.limits import MAX_QUEUE, MAX_REQUEST_BYTES
+
+if TYPE_CHECKING:
+    from sgnmt_py.cli.decoders import Decoders
+    from sgnmt_py.service.system import Processes
 
 KEY_VARIABLE = "SGNMT_API_KEY"
 _SECONDS_TO_FINISH = 10  # for the requests that are under way when the server is stopped
@@ -31,6 +36,13 @@ def run(argv: list[str]) -> int:
     add("--languages", type=comma_list, metavar="SRC,TRG", help="for a system that does not name its own")
     add("--max_request_bytes", type=positive, default=MAX_REQUEST_BYTES, metavar="N", help="default: %(default)s")
     add("--max_queue", type=positive, default=MAX_QUEUE, metavar="N", help="requests under way (default: %(default)s)")
+    add(
+        "--fork",
+        type=boolean,
+        default=True,
+        metavar="X",
+        help="false: decode on threads, not in a process for each core",
+    )
     own, others = parser.parse_known_args(argv)
     if any(word.partition("=")[0].replace("-", "_") == "__api_key" for word in others):
         parser.error(f"other users can read a command line: give the key by --api_key_file or {KEY_VARIABLE}")
@@ -75,7 +87,6 @@ def _serve(listener: socket.socket, own: argparse.Namespace, options: Options, a
         ws="none",
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
     )
-    gc.freeze()
     host, port, *_ = listener.getsockname()
     report.note(f"listening on http://{f'[{host}]' if ':' in host else host}:{port}")
     uvicorn.Server(config).run([listener])
@@ -87,13 +98,27 @@ def _application(own: argparse.Namespace, options: Options, access: Access) -> A
     from sgnmt_py.service.app import create_app
 
     decoders = Decoders(options, Records(STANDARD_STREAM) if needs_constraints(options) else [])
-    app = create_app(
+    list(decoders.for_source.decode(["A first sentence."]))  # loads the compiled code before any client waits for it
+    gc.freeze()  # before forking, so that the models' objects stay shared
+    return create_app(
         decoders.for_source,
         cache(decoders.for_records),
         languages=own.languages,
         access=access,
         max_request_bytes=own.max_request_bytes,
         max_queue=own.max_queue,
+        processes=_processes(decoders, options) if own.fork else None,
     )
-    list(decoders.for_source.decode(["A first sentence."]))  # loads the compiled code before any client waits for it
-    return app
+
+
+def _processes(decoders: "Decoders", options: Options) -> "Processes | None":
+    """One for each core. Forking is safe only on Linux, and without a GPU."""
+    from sgnmt_py.service.system import Processes, System
+    from sgnmt_py.workers import available_cores
+
+    cores = options.threads or available_cores()
+    is_on_cpu = all(each.runs_on.endswith("cpu") for each in decoders.for_source.predictors if each.runs_on)
+    if cores == 1 or sys.platform != "linux" or not is_on_cpu:
+        return None
+    own = decoders.on_one_core()
+    return Processes(System(own.for_source, cache(own.for_records)), cores)

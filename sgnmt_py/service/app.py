@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import Any
 
 from starlette.applications import Starlette
@@ -16,7 +15,7 @@ from sgnmt_py.decoder import Decoder
 from sgnmt_py.errors import SetupError
 from sgnmt_py.localisation.languages import agree
 from sgnmt_py.localisation.layout import with_margins_of
-from sgnmt_py.neural.families.languages import named
+from sgnmt_py.neural.families.languages import Named, named
 from sgnmt_py.sentence import Result, Sentence
 from sgnmt_py.service.access import Access
 from sgnmt_py.service.batcher import Batcher
@@ -24,6 +23,7 @@ from sgnmt_py.service.failures import HANDLERS
 from sgnmt_py.service.fields import read_fields, sentences_of
 from sgnmt_py.service.limits import MAX_QUEUE, MAX_REQUEST_BYTES
 from sgnmt_py.service.refusal import Refusal
+from sgnmt_py.service.system import Processes, System
 
 
 def create_app(
@@ -34,10 +34,14 @@ def create_app(
     access: Access | None = None,
     max_request_bytes: int = MAX_REQUEST_BYTES,
     max_queue: int = MAX_QUEUE,
+    processes: Processes | None = None,
 ) -> Starlette:
     """`constrained` gives the decoder for texts that bring phrases. `languages` are by default the model's."""
+    if reader := next((each for each in decoder.predictors if each.inputs is not None), None):
+        raise SetupError(f"the predictor {reader.name} has an input for each line, but requests are not lines")
     access = access or Access()
-    service = _Service(decoder, constrained or (lambda: decoder), languages, access, max_request_bytes, max_queue)
+    batcher = Batcher(System(decoder, constrained or (lambda: decoder)), processes, max_queue)
+    service = _Service(batcher, *_languages(decoder, languages), access, max_request_bytes)
     cors = Middleware(CORSMiddleware, allow_origins=access.origins, allow_methods=["GET", "POST"], allow_headers=["*"])
     return Starlette(
         routes=[
@@ -49,29 +53,22 @@ def create_app(
     )
 
 
+def _languages(decoder: Decoder, given: tuple[str, str] | None) -> tuple[Named, Named]:
+    own = decoder.vocabulary.src_lang, decoder.vocabulary.trg_lang
+    source, target = given or own
+    if not (source and target):
+        raise SetupError("the system does not name its languages: give them, as in --languages en,de")
+    if not (agree(source, own[0]) and agree(target, own[1])):
+        raise SetupError(f"the model translates {own[0]} to {own[1]}: choose others by --src_lang and --trg_lang")
+    return named(source), named(target)
+
+
 class _Service:
-    def __init__(
-        self,
-        decoder: Decoder,
-        constrained: Callable[[], Decoder],
-        languages: tuple[str, str] | None,
-        access: Access,
-        max_request_bytes: int,
-        max_queue: int,
-    ) -> None:
-        if reader := next((each for each in decoder.predictors if each.inputs is not None), None):
-            raise SetupError(f"the predictor {reader.name} has an input for each line, but requests are not lines")
-        own = decoder.vocabulary.src_lang, decoder.vocabulary.trg_lang
-        source, target = languages or own
-        if not (source and target):
-            raise SetupError("the system does not name its languages: give them, as in --languages en,de")
-        if not (agree(source, own[0]) and agree(target, own[1])):
-            raise SetupError(f"the model translates {own[0]} to {own[1]}: choose others by --src_lang and --trg_lang")
-        self._source, self._target = named(source), named(target)
-        self._decoder, self._constrained = decoder, constrained
+    def __init__(self, batcher: Batcher, source: Named, target: Named, access: Access, max_request_bytes: int) -> None:
+        self._batcher = batcher
+        self._source, self._target = source, target
         self._access = access
         self._max_request_bytes = max_request_bytes
-        self._batcher = Batcher(self._decode, max_queue)
 
     async def languages(self, request: Request) -> JSONResponse:
         """It needs no key, as clients ask without one."""
@@ -117,20 +114,6 @@ class _Service:
             )
         if fields.get("format") not in (None, "", "text", "html"):
             raise Refusal("the format must be text or html")
-
-    def _decode(self, sentences: list[Sentence]) -> list[Result]:
-        """No text is the context of another, which could be another client's."""
-        results: dict[int, Result] = {}
-        for has_phrases in (True, False):
-            chosen = {
-                place: replace(sentence, context=())
-                for place, sentence in enumerate(sentences)
-                if bool(sentence.constraints or sentence.avoid) == has_phrases
-            }
-            if chosen:
-                decoder = self._constrained() if has_phrases else self._decoder
-                results.update(zip(chosen, decoder.decode(list(chosen.values())), strict=True))
-        return [results[place] for place in range(len(sentences))]
 
 
 def _alternatives(fields: dict[str, Any]) -> int:

@@ -1,15 +1,17 @@
-"""Gathers the sentences of concurrent requests into rounds, each of which the decoder takes as one input."""
+"""Gathers the sentences of concurrent requests into rounds, each of which a decoder takes as one input."""
 
 import asyncio
+import logging
+import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
 from sgnmt_py.sentence import Result, Sentence
 from sgnmt_py.service.refusal import Refusal
-
-Translate = Callable[[list[Sentence]], list[Result]]
+from sgnmt_py.service.system import Processes, System
 
 _CHARACTERS_PER_ROUND = 20_000  # which bounds how long a newcomer waits
 _CHARACTERS_PER_SENTENCE = 40  # what even the shortest costs
@@ -21,24 +23,29 @@ class _Job:
     """One request."""
 
     sentences: Sequence[Sentence]
-    done: asyncio.Future[list[Result]]
-    results: list[Result] = field(default_factory=list)
+    done: asyncio.Future[None]
+    results: dict[int, Result] = field(default_factory=dict)
     started: int = 0  # how many of its sentences have gone into a round
 
 
-class Batcher:
-    """`translate` runs on a thread, one round at a time. All else happens in the event loop, so nothing is locked."""
+_Round = list[tuple[_Job, int]]
+"""Each sentence's job, and its place there."""
 
-    def __init__(self, translate: Translate, most_requests: int) -> None:
-        self._translate = translate
+
+class Batcher:
+    """Runs a round in each of the `processes`, or one at a time in this one. Its state belongs to the event loop."""
+
+    def __init__(self, system: System, processes: Processes | None, most_requests: int) -> None:
+        self._system, self._processes = system, processes
         self._most_requests = most_requests
-        self._requests = 0
-        self._waiting: deque[_Job] = deque()
-        self._runner: asyncio.Task[None] | None = None
+        self._jobs: set[_Job] = set()
+        self._waiting: deque[_Job] = deque()  # those with sentences that have not started
+        self._rounds: set[asyncio.Task[None]] = set()
+        self._starter: asyncio.Task[None] | None = None
 
     async def translate(self, sentences: Sequence[Sentence]) -> list[Result]:
         """If this is cancelled, what has not started is dropped."""
-        if self._requests >= self._most_requests:
+        if len(self._jobs) >= self._most_requests:
             raise Refusal(
                 f"the queue is at its limit of {self._most_requests:,} requests: try again shortly",
                 HTTPStatus.TOO_MANY_REQUESTS,
@@ -46,21 +53,28 @@ class Batcher:
         if not sentences:
             return []
         job = _Job(sentences, asyncio.get_running_loop().create_future())
+        self._jobs.add(job)
         self._waiting.append(job)
-        self._requests += 1
-        if self._runner is None or self._runner.done():
-            self._runner = asyncio.create_task(self._run())
+        if self._starter is None or self._starter.done():
+            self._starter = asyncio.create_task(self._start_rounds())
         try:
-            return await job.done
+            await job.done
         finally:
-            self._requests -= 1
+            self._jobs.remove(job)
             if job in self._waiting:
                 self._waiting.remove(job)
+        return [job.results[place] for place in range(len(sentences))]
 
-    async def _run(self) -> None:
+    async def _start_rounds(self) -> None:
         while self._waiting:
+            lanes = self._processes.count if self._processes else 1
+            if len(self._rounds) >= lanes:
+                _, self._rounds = await asyncio.wait(self._rounds, return_when=asyncio.FIRST_COMPLETED)
+                continue
             await self._gather()
-            await self._translate_round(self._next_round())
+            unfinished = sum(len(job.sentences) - len(job.results) for job in self._jobs)
+            if chosen := self._next_round(math.ceil(unfinished / lanes)):
+                self._rounds.add(asyncio.create_task(self._run(chosen, is_alone=unfinished == 1)))
 
     async def _gather(self) -> None:
         """Clients that were just answered come back within moments, and one large round beats two small ones."""
@@ -69,33 +83,42 @@ class Batcher:
             seen = len(self._waiting)
             await asyncio.sleep(_GATHERING_SECONDS)
 
-    def _next_round(self) -> dict[_Job, list[Sentence]]:
+    def _next_round(self, most_sentences: int) -> _Round:
         """The requests take turns, so a long list does not hold up the others."""
-        shares: dict[_Job, list[Sentence]] = {}
+        chosen: _Round = []
         characters = 0
-        while self._waiting and characters < _CHARACTERS_PER_ROUND:
+        while self._waiting and len(chosen) < most_sentences and characters < _CHARACTERS_PER_ROUND:
             job = self._waiting.popleft()
-            sentence = job.sentences[job.started]
-            shares.setdefault(job, []).append(sentence)
-            characters += len(sentence.text) + _CHARACTERS_PER_SENTENCE
+            chosen.append((job, job.started))
+            characters += len(job.sentences[job.started].text) + _CHARACTERS_PER_SENTENCE
             job.started += 1
             if job.started < len(job.sentences):
                 self._waiting.append(job)
-        return shares
+        return chosen
 
-    async def _translate_round(self, shares: dict[_Job, list[Sentence]]) -> None:
-        """If the round fails as a whole, each request is tried alone, so that only the one at fault fails."""
-        sentences = [sentence for share in shares.values() for sentence in share]
+    async def _run(self, chosen: _Round, is_alone: bool) -> None:
+        """If the round fails as a whole, each request is tried apart, so that only the one at fault fails."""
         try:
-            results = iter(await asyncio.to_thread(self._translate, sentences))
+            results = await self._results([job.sentences[place] for job, place in chosen], is_alone)
         except Exception as error:
-            for job, share in shares.items():
-                if len(shares) > 1:
-                    await self._translate_round({job: share})
+            jobs = dict.fromkeys(job for job, _ in chosen)
+            for job in jobs:
+                if len(jobs) > 1:
+                    await self._run([each for each in chosen if each[0] is job], is_alone)
                 elif not job.done.done():
                     job.done.set_exception(error)
             return
-        for job, share in shares.items():
-            job.results += [next(results) for _ in share]
+        for (job, place), result in zip(chosen, results, strict=True):
+            job.results[place] = result
             if len(job.results) == len(job.sentences) and not job.done.done():
-                job.done.set_result(job.results)
+                job.done.set_result(None)
+
+    async def _results(self, sentences: list[Sentence], is_alone: bool) -> list[Result]:
+        """A sentence that is alone stays in this process, which can give it all cores."""
+        if self._processes and not is_alone:
+            try:
+                return await self._processes.translate(sentences)
+            except BrokenProcessPool:
+                self._processes = None  # a running server cannot safely fork again
+                logging.getLogger(__name__).warning("warning: a decoding process died, so the server's own takes over")
+        return await self._system.translate(sentences)

@@ -2,6 +2,8 @@
 
 import http.client
 import json
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import time
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 import pytest
 from text_toys import Scripted
@@ -292,8 +295,8 @@ def test_a_port_in_use_is_named(client, capfd):
     assert "cannot listen" in capfd.readouterr().err
 
 
-def test_the_command_gives_the_translations_of_decode(tiny_t5, tmp_path, capfd):
-    options = ["--nmt_path", str(tiny_t5), "--threads", "1"]
+def test_the_command_gives_the_translations_of_decode_even_if_a_fork_dies(tiny_t5, tmp_path, capfd):
+    options = ["--nmt_path", str(tiny_t5), "--threads", "2"]
     (tmp_path / "a.txt").write_text("A dog runs.\n")
     (tmp_path / "a.jsonl").write_text('{"text": "A dog runs.", "constraints": ["Hund"]}\n')
     for name in ("a.txt", "a.jsonl"):
@@ -307,6 +310,19 @@ def test_the_command_gives_the_translations_of_decode(tiny_t5, tmp_path, capfd):
             url = next(line for line in process.stderr if line.startswith("listening on")).split()[-1]
             assert url.startswith("http://127.0.0.1:")
             with httpx.Client(base_url=url, trust_env=False, timeout=300) as client:
-                assert ask(client, ["A dog runs."] * 2, constraints=[[], ["Hund"]])[1]["translatedText"] == expected
+                fields = {"q": ["A dog runs."] * 2, "constraints": [[], ["Hund"]]}
+                assert ask(client, **fields)[1]["translatedText"] == expected
+                assert ask(client, "A dog runs.")[1]["translatedText"] == expected[0]
+                if sys.platform == "linux":
+                    forks = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+                    os.kill(int(forks[0]), signal.SIGKILL)
+                    assert ask(client, **fields)[1]["translatedText"] == expected
         finally:
-            process.terminate()
+            process.kill()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does the server fork")
+def test_the_forks_end_with_a_server_that_is_killed():
+    program = "import os; from sgnmt_py.service.system import Processes; forks = Processes(None, 2); os._exit(7)"
+    # One that lived on would keep the pipe open.
+    assert subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, timeout=120).returncode == 7

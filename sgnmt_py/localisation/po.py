@@ -17,14 +17,14 @@ from sgnmt_py.localisation.plurals import PluralRule
 _PRINTF_LANGUAGES = "c objc python php perl java-printf javascript ruby awk lua tcl go elisp"
 # These ask a translator for something other than a translation.
 _NOT_TEXT = regex.compile(r"translator[-_]credits|Your (names|emails)|default:(LTR|mm)|calendar:\S+")
-_CHARSET = regex.compile(r"(?i)Content-Type: *text/plain; *charset= *\K(?!CHARSET)[\w-]+")
+_CHARSET = regex.compile(r"(?i)Content-Type: *text/plain; *charset= *\K[\w-]+")
 _UNREAD_ESCAPE = regex.compile(r'\\[^ntr"\\]')  # which the toolkit would read as a letter
 
 
 class Po(Format):
     def __init__(self, content: bytes) -> None:
         declared = _CHARSET.search(content.decode("latin1"))
-        self._charset = declared[0] if declared else "UTF-8"
+        self._charset = declared[0] if declared and declared[0] != "CHARSET" else "UTF-8"  # as a template has it
         try:
             # The toolkit misreads other charsets unless the header itself has such a letter.
             text = _CHARSET.sub("UTF-8", content.decode(self._charset), count=1)
@@ -74,7 +74,7 @@ class Po(Format):
         known = language and (get_language(language) or get_language(base_language(language)))
         if known and not all(self._store.getheaderplural()):
             fields["Plural_Forms"] = f"nplurals={known[1]}; plural={known[2]};"
-        if fields or "charset=CHARSET" in self._header.get("Content-Type", "charset=CHARSET"):
+        if fields or "Content-Type" not in self._header:
             self._store.updateheader(add=True, **fields)
             self._store.updateheader()  # fills in the charset of a header that is new
 

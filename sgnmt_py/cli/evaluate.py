@@ -96,7 +96,7 @@ def run(argv: list[str]) -> int:
     else:
         rows = [_cells(system) | (_counts(findings[system.name]) if sentences else {}) for system in systems]
         print(_table(rows), *(f"{name}|{signature}" for name, signature in signatures.items()), sep="\n")
-        for path in outputs:
+        for path in outputs if sentences else ():
             _print_findings(path, findings[path])
     return 0
 
@@ -153,11 +153,14 @@ def _demands(
 
     glossary = Glossary.read(options.glossary) if options.glossary else Glossary({})
     glossary = glossary.for_languages(options.src_lang, options.trg_lang)
+    inflects = options.term_forms != "exact"
+    if options.glossary and inflects and not glossary.target_language:
+        print(f"warning: {options.glossary} names no languages; --trg_lang would find more forms", file=sys.stderr)
     demands = []
     for sentence, item in zip(sentences, items, strict=True):
         source = Visible.of(sentence.text, markup)  # As in decoding, terms do not match inside tags and placeholders.
         constraints = Terms(required_of(sentence, item), parse_constraints(sentence.avoid))
-        terms = terms_in(source.text, glossary, inflects=options.term_forms != "exact") if options.glossary else []
+        terms = terms_in(source.text, glossary, inflects) if options.glossary else []
         demands.append(Demands(source, constraints, terms))
     if options.glossary and not any(each.terms for each in demands):
         print(no_terms_warning(options.glossary), file=sys.stderr)

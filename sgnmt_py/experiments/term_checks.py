@@ -25,7 +25,7 @@ class Demands(NamedTuple):
 
 
 def check_terms(demands: Sequence[Demands], outputs: Sequence[str], markup: Markup) -> tuple[TermUse, list[Finding]]:
-    """There is a finding for each term that is missing, and for each that should be."""
+    """There is a finding for each missing occurrence of a term, and for each forbidden term that is there."""
     findings = []
     for line, (each, output) in enumerate(zip(demands, outputs, strict=True), 1):
         visible = Visible.of(output, markup)

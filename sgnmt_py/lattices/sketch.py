@@ -122,7 +122,8 @@ def _columns(arcs: list[_Arc]) -> list[list[_Arc]]:
 
 def _lay_out(arcs: list[_Arc]) -> tuple[dict[int, _Box], dict[int, _Point]]:
     """Each arc's box and each state's point. Arcs are ordered by the height that they come from, so few cross."""
-    boxes, points = {}, {}
+    boxes: dict[int, _Box] = {}
+    points: dict[int, _Point] = {}
     arrivals: dict[int, list[int]] = defaultdict(list, {0: [0]})
     x = _GAP
     for column in _columns(arcs):
@@ -162,7 +163,8 @@ def _svg(arcs: list[_Arc], finals: Floats, marked: Collection[int]) -> str:
         dots.append(f'<circle cx="{x}" cy="{y}" r="3"/>')
         if finals[state] > -np.inf:
             dots.append(f'<circle cx="{x}" cy="{y}" r="6" class="end"/>')
-            dots += [f'<text x="{x}" y="{y - 13}">{_score(finals[state])}</text>'] * bool(abs(finals[state]) > 1e-9)
+            if round(finals[state], DECIMALS):
+                dots.append(f'<text x="{x}" y="{y - 13}">{_score(finals[state])}</text>')
     width = max(point.x for point in points.values()) + 3 * _GAP
     top = min((box.y for box in boxes.values()), default=0) - _ROW_HEIGHT
     return (

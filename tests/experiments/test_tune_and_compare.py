@@ -232,6 +232,19 @@ def test_a_failed_run_leaves_the_earlier_report(run, neural, monkeypatch):
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
 
 
+def test_a_new_report_drops_only_its_own_old_rows_and_a_metric_cannot_print_into_the_table(run, neural):
+    options = ["--predictors", "nmt,fst", *neural, *INPUTS, "--ref", "ref", "--sizes", "1", "--out", "out"]
+    Path("out").mkdir()
+    for name in ("row99.beam-7.txt", "rows.txt"):
+        Path("out", name).write_text("earlier")
+    Path("mine.py").write_text("print('loading')\ndef same(a, b): return map(str.__eq__, a, b)\nBLEU = same\n")
+    status, output, log = run("compare", *options, "--metric", "mine.py:same")
+    assert status == 0 and output.startswith("system") and "loading" in log and "the best same" in log
+    assert Path("out/rows.txt").exists() and not Path("out/row99.beam-7.txt").exists()
+    for name in ("chrf", "mine.py:BLEU"):
+        assert "a name of its own" in run("compare", *options, "--metric", name)[2]
+
+
 def test_the_rows_agree_with_decode_and_with_each_other(run, neural):
     system = ["--predictors", "nmt,fst,wc,ngramc", "--weights", "0.01,1,-0.2,0.1", *neural, *INPUTS]
     sweeps = ["--sizes", "1,100", "--beams", "1,100", "--prune", "0,100", "--search_errors"]

@@ -58,7 +58,7 @@ def _sentence(comparison: Comparison, rows: list[Row], index: int) -> dict[str, 
         outputs.append(_output(row, index, lattice))
         if lattice:
             outputs_in[lattice].append(outputs[-1])
-    drawings = []
+    drawings: list[dict[str, str]] = []
     for lattice, own in outputs_in.items():
         for output in own:
             output["drawing"] = len(drawings)

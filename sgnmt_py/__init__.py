@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sgnmt_py.errors import SetupError as SetupError
     from sgnmt_py.hiero.decoder import Hiero as Hiero
     from sgnmt_py.lattices.lattice import Lattice as Lattice
+    from sgnmt_py.localisation.catalogue import Catalogue as Catalogue
     from sgnmt_py.neural.training.options import TrainingOptions as TrainingOptions
     from sgnmt_py.neural.training.run import train as train
     from sgnmt_py.predictors.cmem import Cmem as Cmem
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from sgnmt_py.sentence import Sentence as Sentence
 
 _MODULES = {
+    "Catalogue": "localisation.catalogue",
     "Cmem": "predictors.cmem",
     "Constraints": "predictors.constraints",
     "Decoder": "decoder",

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from sgnmt_py.predictors.contract import Proposal as Proposal
     from sgnmt_py.predictors.contract import Scope as Scope
     from sgnmt_py.predictors.contract import Scorer as Scorer
+    from sgnmt_py.predictors.editfst import EditFst as EditFst
     from sgnmt_py.predictors.forced import Forced as Forced
     from sgnmt_py.predictors.forcedlst import ForcedList as ForcedList
     from sgnmt_py.predictors.fst import Fst as Fst
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from sgnmt_py.predictors.nlm import Nlm as Nlm
     from sgnmt_py.predictors.nmt import Nmt as Nmt
     from sgnmt_py.predictors.simple import SimplePredictor as SimplePredictor
+    from sgnmt_py.predictors.tm import Tm as Tm
     from sgnmt_py.predictors.word_count import WordCount as WordCount
     from sgnmt_py.search.settings import SearchOptions as SearchOptions
     from sgnmt_py.sentence import Hypothesis as Hypothesis
@@ -43,6 +45,7 @@ _MODULES = {
     "Cmem": "predictors.cmem",
     "Constraints": "predictors.constraints",
     "Decoder": "decoder",
+    "EditFst": "predictors.editfst",
     "Forced": "predictors.forced",
     "ForcedList": "predictors.forcedlst",
     "Fst": "predictors.fst",
@@ -65,6 +68,7 @@ _MODULES = {
     "Sentence": "sentence",
     "SetupError": "errors",
     "SimplePredictor": "predictors.simple",
+    "Tm": "predictors.tm",
     "TrainingOptions": "neural.training.options",
     "WordCount": "predictors.word_count",
     "WordTable": "constraints.scenarios",

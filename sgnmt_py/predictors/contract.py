@@ -6,7 +6,7 @@ several threads, so a predictor keeps whatever changes during search in its scor
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -48,6 +48,8 @@ class Job:
     """The sentence's constraints from all sources, if the decoder has a `Constraints` to gather them."""
     glossary: "Glossary | None" = None
     """That predictor's, for a model that can be shown the sentence's terms."""
+    examples: Callable[[], list[tuple[str, str]]] = list
+    """Gives similar sentences with their translations, the closest last, for a model that can be shown them."""
     overrun: str = ""
     """Set during search by a scorer that had no room for some hypothesis, to name its limit. The result warns of it."""
 
@@ -218,6 +220,13 @@ class Predictor(ABC):
     reads_hints = False
     """Whether it can use a sentence's required phrases without such a predictor."""
 
+    is_memory = False
+    """Whether it holds translations. It is then asked to `recall` each source, and is prepared before the models."""
+
+    may_abstain = False
+    """Whether `prepare` may return None, for a sentence whose every token it scores 0. If all that may do so do, the
+    sentence is searched as it would be without them."""
+
     restricts = False
     """Whether its proposals can forbid all other tokens. It is then asked first, which spares the others' work."""
 
@@ -268,6 +277,10 @@ class Predictor(ABC):
     def default_weight(self, others: Sequence["Predictor"]) -> float:
         """Its weight beside these predictors, if the user gives none."""
         return 1.0
+
+    def recall(self, source: str) -> str | None:
+        """A memory's translation of just this text, which is then the output, with no search."""
+        return None
 
     def prepare(self, job: Job, item: Any) -> Any:
         """Whatever `scorer` needs for one sentence, given its item of `inputs`. InputError fails that sentence."""

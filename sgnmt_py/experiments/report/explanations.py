@@ -31,6 +31,8 @@ _PREDICTORS = {
     "ngramc": "A reward for each n-gram, by how likely it is in the lattice.",
     "kenlm": "The log probability that an n-gram language model gives the words.",
     "wc": "Minus the number of tokens. A negative weight makes it a bonus for length.",
+    "editfst": "The score of the lattice's closest string, less a cost for each edit that leads there.",
+    "tm": "A reward for following the translations of similar sentences in a translation memory.",
     "forcedlst": "The score in an n-best list.",
     "forced": "Allows only the reference, and scores 0.",
     "constraints": "A bonus for each term that is used.",

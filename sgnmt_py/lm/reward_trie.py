@@ -49,6 +49,14 @@ class RewardContexts(Contexts):
             totals[rows] += gains
         return totals, contexts
 
+    def gains(self, contexts: Ints, labels: Ints) -> Floats:
+        """As `score`, with no new contexts."""
+        return _follow(self._nodes, self._histories.rows, contexts, labels)[0]
+
+    def gaining(self, contexts: Ints, least: float) -> tuple[Ints, Ints, Floats, Floats]:
+        """The row, label and gain of each label that gains more than `least`, and each row's bound on the rest."""
+        return _gaining(self._nodes, self._histories.rows, contexts, least)
+
     def look_ahead(self, contexts: Ints, lows: Ints, highs: Ints) -> Floats:
         return _best_gains(self._nodes, self._histories.rows, contexts, lows, highs)
 
@@ -137,3 +145,27 @@ def _best_gains(nodes: Table, histories: Ints, contexts: Ints, lows: Ints, highs
                 ngram += 1
             prefix = nodes[prefix].suffix
     return best
+
+
+@compiled
+def _gaining(nodes: Table, histories: Ints, contexts: Ints, least: float) -> tuple[Ints, Ints, Floats, Floats]:
+    rows = [int64(each) for each in range(0)]
+    labels = rows.copy()
+    gains = [0.0 for _ in rows]
+    rest = np.zeros(len(contexts))
+    for row, entry in enumerate(contexts):
+        prefix = longest = histories[entry, _NGRAM]
+        while prefix != NONE:
+            for ngram in range(nodes[prefix].first, nodes[prefix].end):
+                gain = nodes[ngram].most
+                if gain > least:
+                    is_longest = _completed(nodes, longest, nodes[ngram].label) == ngram
+                    gain = _gain(nodes, histories, entry, ngram) if is_longest else 0.0
+                if gain > least:
+                    rows.append(row)
+                    labels.append(nodes[ngram].label)
+                    gains.append(gain)
+                else:
+                    rest[row] = max(rest[row], gain)
+            prefix = nodes[prefix].suffix
+    return np.array(rows), np.array(labels), np.array(gains), rest

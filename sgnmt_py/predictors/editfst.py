@@ -16,7 +16,7 @@ from sgnmt_py.vocabulary import Vocabulary
 EDIT_COST = 7.0
 MAX_EDIT_COST = 1e6
 # Chosen on software text, captions and news.
-_FOREIGN, _FAMILIAR = 0.45, 0.75  # the coverage at which trust begins, and at which it is complete
+_FOREIGN, _FAMILIAR = 0.55, 0.9  # the coverage at which trust begins, and at which it is complete
 
 
 class _Prepared(NamedTuple):

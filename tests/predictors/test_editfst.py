@@ -82,8 +82,8 @@ def test_the_lattice_counts_as_far_as_the_corpus_covers_the_sentence():
         decoder = Decoder([Forced(["a b"] * len(texts)), EditFst(Maker(), **options)])
         return np.array([result.hypotheses[0].scores["editfst"] for result in decoder.decode(texts)])
 
-    foreign, halfway, familiar = totals(["0.4", "0.6", "1"])
-    assert foreign == 0 > halfway > familiar == -7 == totals(["0.6"], trust=False)[0]
+    foreign, halfway, familiar = totals(["0.4", "0.7", "1"])
+    assert foreign == 0 > halfway > familiar == -7 == totals(["0.7"], trust=False)[0]
 
 
 @pytest.mark.parametrize("cost", [0, -1, math.inf, math.nan])

@@ -39,7 +39,7 @@ def _decode(options: Options, destination: "Destination") -> None:
     from sgnmt_py.runtime.cluster import Cluster
 
     neural = options.is_neural
-    report = Report(quiet=options.is_quiet, shows_output=destination.is_terminal)
+    report = Report(quiet=options.is_quiet, shows_output=destination.is_terminal, glossary=options.glossary)
     distributed = options.workers is not None or options.ray_address
     if distributed:
         _check_for_workers(options)

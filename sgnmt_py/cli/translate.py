@@ -50,6 +50,7 @@ def _place_of_file(words: list[str]) -> int | None:
 
 def _fill(catalogue: "Catalogue", options: Options) -> bool:
     from sgnmt_py.cli.report import Report
+    from sgnmt_py.cli.terms import no_terms_warning
     from sgnmt_py.localisation.catalogue import pair_name
 
     report = Report(quiet=options.is_quiet, shows_output=False)
@@ -68,8 +69,12 @@ def _fill(catalogue: "Catalogue", options: Options) -> bool:
     parts = [
         f"{filling.filled} string{'s' * (filling.filled != 1)} translated {pair_name(src_lang, trg_lang)}".strip(),
         f"marked for review, in {time.perf_counter() - started:.2f} s",
+        f"{filling.terms} glossary term{'s' * (filling.terms != 1)} matched" if options.glossary else "",
+        f"{len(filling.left)} left untranslated" if filling.left else "",
     ]
-    report.note(" and ".join(parts) + (f"; {len(filling.left)} left untranslated" if filling.left else ""))
+    report.note(", ".join(filter(None, parts)))
+    if options.glossary and filling.filled and not filling.terms:
+        _say(no_terms_warning(options.glossary))
     return not filling.left
 
 

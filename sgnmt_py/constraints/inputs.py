@@ -8,7 +8,6 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from sgnmt_py.constraints.glossary import Glossary
 from sgnmt_py.constraints.phrases import MAX_PHRASES, Constraint, is_over_limit, parse_constraints
 from sgnmt_py.constraints.scenarios import WordTable
 from sgnmt_py.errors import InputError
@@ -99,11 +98,11 @@ def _phrases_of(record: dict[str, Any], field: str) -> list[Any]:
     return values if is_over_limit(values) else parse_constraints(values, field)
 
 
-def required_of(sentence: Sentence, item: Any = None, glossary: Glossary | WordTable | None = None) -> list[Constraint]:
-    """All that a sentence requires: its own constraints, its line or list of further ones, and its glossary terms."""
+def required_of(sentence: Sentence, item: Any = None, table: WordTable | None = None) -> list[Constraint]:
+    """All that a sentence requires: its own constraints, its line or list of further ones, and the word table's."""
     required = parse_constraints(sentence.constraints)
     if item is not None:
         required += parse_constraints(split_phrases(item) if isinstance(item, str) else item)
-    if glossary is not None:
-        required += [constraint for constraint in glossary.find(sentence.text) if constraint not in required]
+    if table is not None:
+        required += [constraint for constraint in table.find(sentence.text) if constraint not in required]
     return required

@@ -23,6 +23,7 @@ class Filling:
     """What was done. Each entry of a list names a string and says what is wrong."""
 
     filled: int = 0
+    terms: int = 0  # of a glossary, that those strings had
     doubtful: list[str] = field(default_factory=list)  # filled, but perhaps cut short
     left: list[str] = field(default_factory=list)  # still untranslated
 
@@ -121,5 +122,6 @@ def _fill(message: Message, attempt: Attempt, result: Result, filling: Filling) 
         raise InputError(result.message)
     message.fill(attempt.finished(result.text))
     filling.filled += 1
+    filling.terms += len(result.terms)
     if result.status != "ok":
         filling.doubtful.append(f"{message.name}: {result.message}")

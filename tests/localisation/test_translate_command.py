@@ -52,6 +52,7 @@ def test_the_file_chooses_the_language_and_a_glossary_applies(run, t5_small):
     assert status == 0, log
     assert 'msgstr "La villa est' in output
     assert "1 string translated from en into fr" in log
+    assert "1 glossary term matched" in log
 
 
 def test_a_model_without_languages_is_taken_as_it_is(run, tmp_path):

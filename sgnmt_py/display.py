@@ -9,6 +9,7 @@ from sgnmt_py.vocabulary import END
 
 _WORD_MARKS = "▁Ġ"  # SentencePiece's and byte-level tokenisers' names for a space
 _SHOWN_HYPOTHESES = 20
+_FIGURE_STYLE = "text-align:right;white-space:nowrap;padding-left:0.8em"
 
 
 class WordScores(NamedTuple):
@@ -70,7 +71,7 @@ def _table(headings: list[str], rows: list[tuple[str, list[float]]]) -> str:
 
     def row(tag: str, first: str, others: list[str]) -> str:
         cells = [f'<{tag} dir="auto" style="text-align:left">{html.escape(first)}</{tag}>']
-        cells += [f'<{tag} dir="auto" style="white-space:nowrap">{html.escape(text)}</{tag}>' for text in others]
+        cells += [f'<{tag} dir="auto" style="{_FIGURE_STYLE}">{html.escape(text)}</{tag}>' for text in others]
         return f"<tr>{''.join(cells)}</tr>"
 
     head = row("th", headings[0], headings[1:])

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import sgnmt_py
 from sgnmt_py import Decoder, Forced, Fst, Lattice, Nmt, Sentence, SetupError, SimplePredictor
-from sgnmt_py.display import hypothesis_html, result_html, word_scores
+from sgnmt_py.display import word_scores
+from sgnmt_py.lattices.layout import Arc, Layout
 
 SAMPLES = Path(__file__).parents[1] / "lattices"
 ARCS = [(0, 1, "Ein"), (1, 2, "Hund", 0.7), (1, 2, "Kater", 0.2), (1, 2, "Hundehaus", 3), (2, 3, "läuft"), (3, 4, ".")]
@@ -73,6 +74,21 @@ def test_a_drawing_has_only_whole_paths_even_where_scores_tie(entries, size):
     assert all(lattice.finals[state] > -float("inf") for state in targets - sources)
 
 
+@given(st.lists(st.tuples(st.integers(0, 6), st.integers(1, 4)), max_size=12))
+def test_no_line_of_a_drawing_passes_behind_another_arcs_word(steps):
+    chain = [(state, 1) for state in range(10)]
+    arcs = [Arc(number, state, state + step, "a", 0) for number, (state, step) in enumerate(sorted(chain + steps))]
+    layout = Layout(arcs)
+    words = set(layout.boxes.values())
+    assert len(words) == len(arcs)
+    for arc in arcs:
+        own, *lanes, _ = layout.way(arc)
+        assert [box.x for box in lanes] == sorted(
+            {box.x for box in words if own.x < box.x < layout.points[arc.target][0]}
+        )
+        assert words.isdisjoint(lanes)
+
+
 @pytest.mark.parametrize(
     ("text", "tokens", "expected"),
     [
@@ -91,15 +107,15 @@ def test_tokens_are_added_up_to_words(text, tokens, expected):
 def test_a_result_shows_its_translations_and_word_scores():
     decoder = Decoder([Fst([Lattice.from_strings(["a <b>", "a c"], [-1, -3]), None], push="none")], nbest=2)
     result, failed = decoder.decode(["one", "two"])
-    assert texts(result_html(result), "tr") == [
+    assert texts(result._repr_html_(), "tr") == [
         "translationmodel scorefst",
         "a <b>-1.00-1.00",
         "a c-3.00-3.00",
         "unweightedtotala<b></s>",
         "fst-1.000.000.00-1.00",
     ]
-    assert "a c (model score -3.00)" in hypothesis_html(result.hypotheses[1])
-    assert "line 2: failed, the sentence has no lattice" in result_html(failed)
+    assert "a c (model score -3.00)" in result.hypotheses[1]._repr_html_()
+    assert "line 2: failed, the sentence has no lattice" in failed._repr_html_()
 
 
 def test_a_simple_predictor_gets_each_sentence_with_its_line(tiny_t5):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from sgnmt_py.errors import SetupError
 from sgnmt_py.files import PathLike
 from sgnmt_py.lattices import operations
+from sgnmt_py.lattices.drawing import MAX_DRAWN_ARCS
 from sgnmt_py.lattices.labels import Labels, WordMap
 from sgnmt_py.lattices.lattice import Lattice
 from sgnmt_py.lattices.pruning import prune as prune
@@ -42,7 +43,7 @@ def save(lattice: Lattice, path: PathLike) -> None:
 
 
 def draw(lattice: Lattice, arcs: int) -> Sketch:
-    if arcs < 1:
-        raise SetupError(f"a sketch has 1 arc or more, not {arcs}")
+    if not 1 <= arcs <= MAX_DRAWN_ARCS:
+        raise SetupError(f"a sketch has from 1 to {MAX_DRAWN_ARCS:,} arcs, not {arcs}")
     best = set(operations.best_arcs(lattice).tolist())
     return sketch(lattice, arcs, [best], best)

@@ -1,0 +1,135 @@
+"""The steps of adaptation: train Hiero, tune it, choose the system, and save it."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache, partial
+
+from sgnmt_py.alignment.pairs import Pair
+from sgnmt_py.decoder import Decoder
+from sgnmt_py.errors import SetupError
+from sgnmt_py.experiments.adaptation.folder import CONFIG, Folder
+from sgnmt_py.experiments.adaptation.held_out import hold_out
+from sgnmt_py.experiments.adaptation.recipe import Parts, Recipe, best_recipe, fast_hiero
+from sgnmt_py.experiments.bootstrap import estimate
+from sgnmt_py.experiments.corpus import Corpus
+from sgnmt_py.files import PathLike
+from sgnmt_py.hiero.training import Log, train, tuned
+from sgnmt_py.predictors.nmt import Nmt
+from sgnmt_py.predictors.tm import Tm
+from sgnmt_py.predictors.tm.memory import checked_pairs
+from sgnmt_py.tuning.metric import Metric
+
+_HIERO_ROUNDS = 2
+
+
+@dataclass(frozen=True)
+class Gain:
+    """The neural model's score on the dev set, that of the adapted system, and the paired bootstrap's p-value."""
+
+    metric: str
+    sentences: int
+    before: float
+    after: float
+    p_value: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.metric} {self.before:.1f} -> {self.after:.1f} ({self.after - self.before:+.1f}, "
+            f"p = {self.p_value:.3f}) on the {self.sentences:,} sentences that it was tuned on"
+        )
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    config_file: str
+    recipe: Recipe
+    gain: Gain
+    decoder: Decoder = field(repr=False)
+
+
+def adapt(
+    pairs: Iterable[Pair],
+    src_lang: str,
+    trg_lang: str,
+    out: PathLike,
+    dev: Iterable[Pair] | None = None,
+    *,
+    nmt_path: PathLike | None = None,
+    metric: str = "bleu",
+    threads: int | None = None,
+    log: Log = lambda _: None,
+    inputs: Iterable[str] = (),
+) -> Adaptation:
+    """Build the system that translates `dev` best, and save it in the folder `out`. A stopped run is taken up again.
+
+    Without `dev`, some of the pairs are held out until the system is chosen. `inputs` are files not to be overwritten.
+    """
+    with Folder(os.fspath(out), inputs) as folder:
+        every_pair = _usable(pairs, "corpus")
+        training, dev = hold_out(every_pair) if dev is None else (every_pair, _usable(dev, "dev set"))
+        scorer = Metric([[target for _, target in dev]], metric)
+        nmt = Nmt(nmt_path, src_lang, trg_lang)
+        neural = {"nmt_path": os.path.abspath(nmt.path) if os.path.exists(nmt.path) else nmt.path}
+        neural |= {"src_lang": src_lang, "trg_lang": trg_lang}
+        if folder.resume(_fingerprint(training, dev, [*neural.values()])):
+            log("taking up a run that was stopped")
+
+        log(f"step 1 of 4: training Hiero on {len(training):,} pairs")
+        model = folder.model_once("trained", partial(train, training, src_lang, trg_lang, log=log))
+        log(f"step 2 of 4: tuning Hiero on {len(dev):,} pairs")
+        weights = folder.once("tuned", lambda: tuned(model, dev, _HIERO_ROUNDS, threads, log).weights)
+        model = replace(model, weights=weights)
+
+        log("step 3 of 4: choosing the system")
+        tm = Tm(training)
+        recipe, gain = _choose(dev, scorer, Parts(nmt, tm, fast_hiero(model), threads), folder, log)
+
+        log("step 4 of 4: saving it" + ("" if training is every_pair else ", with the held-out pairs put back"))
+        if training is not every_pair:
+            model = replace(train(every_pair, src_lang, trg_lang, log=log), weights=weights)
+            tm = Tm(every_pair)
+        folder.finish(model, every_pair, recipe.config() | neural, {"pairs": len(every_pair), "gain": asdict(gain)})
+    system = recipe.system(Parts(nmt, tm, fast_hiero(model), threads))
+    return Adaptation(os.path.join(out, CONFIG), recipe, gain, system.decoder())
+
+
+def _usable(pairs: Iterable[Pair], name: str) -> list[Pair]:
+    """Those with text on both sides, each side on one line."""
+    usable = [
+        (" ".join(source.splitlines()), target)
+        for source, target in checked_pairs(pairs)
+        if source.strip() and target.strip()
+    ]
+    if not usable:
+        raise SetupError(f"the {name} holds no sentence with a translation")
+    return usable
+
+
+def _fingerprint(*parts: Sequence[object]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        for item in (len(part), *part):
+            digest.update(json.dumps(item).encode())
+    return digest.hexdigest()
+
+
+def _choose(dev: Sequence[Pair], metric: Metric, parts: Parts, folder: Folder, log: Log) -> tuple[Recipe, Gain]:
+    sources, targets = zip(*dev, strict=True)
+    corpus = Corpus(sources, [targets], on_failure=lambda line, cause: log(f"dev pair {line} fails: {cause}"))
+    parts.hiero.lattice_of = cache(parts.hiero.lattice_of)  # every trial asks for the same ones
+
+    @cache
+    def translations(recipe: Recipe | None) -> list[str]:
+        name = str(recipe or "nmt alone")
+        system = recipe.system(parts) if recipe else Recipe().system(parts).part([0])
+        texts = folder.once(name, lambda: corpus.decode(system).texts)
+        log(f"{metric.name} {metric.corpus_score(texts):5.2f}  {name}")
+        return texts
+
+    before = estimate(metric, translations(None))
+    recipe = best_recipe(lambda recipe: metric.corpus_score(translations(recipe)))
+    after = estimate(metric, translations(recipe))
+    return recipe, Gain(metric.name, metric.sentences, before.score, after.score, after.p_against(before))

@@ -22,17 +22,18 @@ def _parser() -> Parser:
         prog="sgnmt constraints",
         description="Write a line of tab-separated words for each sentence, for --constraints. perfect: the rarest "
         "words of the reference. noisy: those, with some replaced by other translations of their source words that "
-        "the reference lacks. auto: the best translations of the rarest source words.",
+        "the reference lacks. auto: the best translations of the rarest source words. fuzzy: the rarest "
+        "words that the translations of similar training sentences make likely.",
     )
     add = parser.add_argument
-    add("--scenario", required=True, choices=("perfect", "noisy", "auto"))
+    add("--scenario", required=True, choices=("perfect", "noisy", "auto", "fuzzy"))
     add("--src_test", metavar="FILE", help="the sentences to write constraints for")
-    add("--trg_test", metavar="FILE", help="their references; for auto they only give the noise rate")
+    add("--trg_test", metavar="FILE", help="their references; for auto and fuzzy they only give the noise rate")
     add("--count", type=int, default=CONSTRAINTS, help=f"constraints for each sentence (default: {CONSTRAINTS})")
     add("--noise_rate", type=float, help=f"the chance that each is replaced (default: {_PAPER_NOISE_RATE})")
     add("--noise_count", type=int, help="replace exactly this many")
     add("--seed", type=int, help="for the noise (default: 1)")
-    add("--src_train", metavar="FILE", help="the corpus to align for a word table; or both sides, as columns or TMX")
+    add("--src_train", metavar="FILE", help="the corpus to align or to match; or both sides, as columns or TMX")
     add("--trg_train", metavar="FILE", help="its translations, which say what is rare (default: the references do)")
     add("--src_lang", default="en", help="for tokenising that corpus (default: en)")
     add("--trg_lang", default="de", help="(default: de)")
@@ -51,7 +52,8 @@ def _parser() -> Parser:
 
 def _check(options: argparse.Namespace) -> None:
     scenario, noise = options.scenario, (options.noise_rate, options.noise_count)
-    aligns = scenario != "perfect" and not options.word_table
+    has_table = scenario in ("noisy", "auto")
+    aligns = has_table and not options.word_table
     refusals = {
         f"--count must be 1 or more, not {options.count}": options.count < 1,
         "--noise_rate must be from 0 to 1": not 0 <= (options.noise_rate or 0) <= 1,
@@ -60,13 +62,16 @@ def _check(options: argparse.Namespace) -> None:
         "--noise_rate, --noise_count and --seed have no effect unless the scenario is noisy": (
             scenario != "noisy" and (*noise, options.seed) != (None, None, None)
         ),
-        f"the {scenario} scenario needs the references: give --trg_test": scenario != "auto" and not options.trg_test,
+        f"the {scenario} scenario needs the references: give --trg_test": (
+            scenario in ("perfect", "noisy") and not options.trg_test
+        ),
         f"the {scenario} scenario needs the source: give --src_test": scenario != "perfect" and not options.src_test,
         f"the {scenario} scenario needs --word_table, or --src_train and --trg_train to make one from": (
             aligns and not options.src_train
         ),
-        "--word_table has no effect in the perfect scenario": scenario == "perfect" and options.word_table,
-        "--alignments and --save_word_table have no effect in the perfect scenario or beside --word_table": (
+        "the fuzzy scenario needs pairs to match: give --src_train": scenario == "fuzzy" and not options.src_train,
+        f"--word_table has no effect in the {scenario} scenario": not has_table and options.word_table,
+        "--alignments and --save_word_table have no effect in the perfect and fuzzy scenarios, or beside --word_table": (
             not aligns and (options.alignments or options.save_word_table)
         ),
         "--save_word_table and --output_path must differ": (
@@ -95,6 +100,16 @@ def _word_table(options: argparse.Namespace, corpus: list[Pair], draft: FileDraf
     if draft:
         draft.write(map(str.encode, table.lines()))
     return table
+
+
+def _fuzzy(corpus: list[Pair], sources: list[str], count: int) -> list[list[str]]:
+    from sgnmt_py.predictors.tm.hints import fuzzy_hints
+    from sgnmt_py.predictors.tm.memory import Memory
+
+    memory = Memory()
+    memory.add(corpus)
+    counts = word_counts(target for _, target in corpus)
+    return [fuzzy_hints(source, memory, counts, count) for source in sources]
 
 
 def run(argv: list[str]) -> int:
@@ -128,6 +143,8 @@ def _constraints(options: argparse.Namespace, pairs: list[Pair], table_draft: Fi
     if options.scenario == "auto":
         table = _word_table(options, corpus, table_draft)
         lists = [table.automatic(source) for source, _ in pairs]
+    elif options.scenario == "fuzzy":
+        lists = _fuzzy(corpus, [source for source, _ in pairs], options.count)
     else:
         counts = word_counts(target for _, target in corpus)
         lists = [rarest(reference, counts, options.count) for _, reference in pairs]

@@ -11,6 +11,7 @@ from sgnmt_py.documents.joining import Piece, joined, marked, zipped
 from sgnmt_py.documents.markup import Markup
 from sgnmt_py.documents.placing import Placer, places_terms
 from sgnmt_py.documents.plan import MAX_CHARACTERS, Part, Plan, Planner, replace_sentence, with_clauses
+from sgnmt_py.documents.recall import Recall
 from sgnmt_py.documents.restoring import needs_attention, restored
 from sgnmt_py.documents.term_uses import Visible, term_uses
 from sgnmt_py.documents.terms import share_out
@@ -35,6 +36,7 @@ class Translator:
         self._planner = Planner(searcher.predictors, splits, markup)
         self._markup = markup
         self._samples = searcher.settings.search == "sampling"  # which keep their order, and are never tried again
+        self._recall = Recall(searcher.predictors, self._planner)
         self._is_open = not any(predictor.restricts for predictor in searcher.predictors)
         model = next((name for name, each in zip(names, searcher.predictors, strict=False) if each.reader), "")
         self._placer = Placer(self._planner, model, self._attention) if places_terms(searcher, self._planner) else None
@@ -46,7 +48,7 @@ class Translator:
                 results.append(Result(line.id, "ok"))
                 continue
             try:
-                plans[line.id] = self._planner.plan(line)
+                plans[line.id] = self._recall.applied(self._planner.plan(line), line.sentence)
             except InputError as error:
                 results.append(Result(line.id, "failed", message=str(error)))
         self._search(list(plans.values()), cancelled)

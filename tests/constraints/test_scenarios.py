@@ -53,6 +53,13 @@ def test_automatic_constraints_come_from_the_source_and_a_saved_table_gives_the_
     assert constraints("auto --src_test test.en --word_table words --count 2").out == made.out
 
 
+def test_fuzzy_hints_are_what_the_matches_agree_on_and_never_come_from_the_sentence_itself(constraints):
+    corpus = "--src_train train.en --trg_train train.de"
+    assert constraints(f"fuzzy {TEST} {corpus}").out.splitlines()[:2] == ["Hund\tder\tschläft", ""]
+    assert "Katze" not in constraints(f"fuzzy --src_test train.en {corpus}").out
+    assert "give --src_train" in constraints(f"fuzzy {TEST}", status=2).err
+
+
 def test_the_aligner_finds_the_translations_in_captions(data):
     sides = ((data / f"multi30k/val.{language}").read_text().splitlines()[:500] for language in ("en", "de"))
     table = WordTable.aligned(list(zip(*sides, strict=True)), ("en", "de"), (), 5)

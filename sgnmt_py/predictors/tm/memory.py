@@ -83,14 +83,19 @@ class Memory:
     def exact(self, source: str) -> str | None:
         return self._translations.get(_as_key(source))
 
-    def fuzzy(self, source: str) -> Matches:
+    def fuzzy(self, source: str, itself: bool = True) -> Matches:
+        """Without `itself`, an exact match is left out."""
         found = self._index.similar(Words.of([source]), _MATCHES)
         sources = [self._sources[number] for number in found.numbers.tolist()]
+        has_key = found.has_key
+        if not itself and _as_key(source) in sources:
+            has_key = np.delete(has_key, sources.index(_as_key(source)), axis=1)
+            sources.remove(_as_key(source))
         targets = [self._translations[each] for each in sources]
         words = Words.of([source, *sources, *targets])
         own, *others = words.lists()[: len(sources) + 1]
         similarities = np.array([Indel.normalized_similarity(own, each) for each in others])
-        return Matches(list(zip(sources, targets, strict=True)), similarities, found.has_key, found.coverage, words)
+        return Matches(list(zip(sources, targets, strict=True)), similarities, has_key, found.coverage, words)
 
 
 def checked_pairs(pairs: Iterable[Pair]) -> Iterable[Pair]:

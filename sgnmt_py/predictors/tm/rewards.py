@@ -1,6 +1,6 @@
 """Which n-grams of tokens a sentence's matches make likely, and the scorer that pays for them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,13 +11,16 @@ from sgnmt_py.hashing import distinct, find, intern_row, new_table, table_of
 from sgnmt_py.lm.reward_trie import RewardContexts, reward_trie
 from sgnmt_py.predictors.contract import Proposal, Scorer
 from sgnmt_py.predictors.tm.memory import GAP, Matches
-from sgnmt_py.vocabulary import Vocabulary
+
+Spell = Callable[[str], Sequence[int]]
 
 _START, _NO_TOKEN = -2, -1
 _ORDER = 4
 # Chosen on software text.
 _DOUBT = 0.5  # as if each key had one more match, of this similarity, that has none of the n-grams
 _LEAST_VALUE = 0.2  # less would cost time and gain nothing
+_SMALL_GAIN = 1.0  # more than a token can earn unless it continues an n-gram
+_WIDE = 17  # more than any search asks for at first
 
 
 class Ngrams(NamedTuple):
@@ -30,22 +33,22 @@ class Ngrams(NamedTuple):
 _NO_NGRAMS = Ngrams(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0))
 
 
-def likely_ngrams(matches: Matches, vocabulary: Vocabulary) -> Ngrams:
+def likely_ngrams(matches: Matches, spell: Spell, end: int) -> Ngrams:
     """An n-gram is worth the share of the matches with some key of the sentence that have it, for its best key.
 
     So what translates a shared word stands out with no alignment. Each match counts by its similarity.
     """
-    targets = [_tokens(target, vocabulary) for _, target in matches.without_copies()]
+    targets = [_tokens(target, spell, end) for _, target in matches.without_copies()]
     tokens = np.fromiter(chain.from_iterable(targets), np.int64)
     return Ngrams(*_likely(tokens, offsets_of(list(map(len, targets))), matches.has_key, matches.similarities))
 
 
-def _tokens(target: str, vocabulary: Vocabulary) -> list[int]:
+def _tokens(target: str, spell: Spell, end: int) -> list[int]:
     tokens = [_START]
     for stretch in target.split(GAP):
-        tokens += chain.from_iterable(map(vocabulary.spell, stretch.split()))
+        tokens += chain.from_iterable(map(spell, stretch.split()))
         tokens.append(_NO_TOKEN)
-    tokens[-1] = vocabulary.eos
+    tokens[-1] = end
     return tokens
 
 
@@ -116,10 +119,13 @@ class RewardScorer(Scorer):
         return self._contexts.score(states, self._labels(tokens))[1]
 
     def score(self, states: Ints, tokens: Ints) -> Floats:
-        return self._contexts.score(states, self._labels(tokens))[0]
+        return self._contexts.gains(states, self._labels(tokens))
 
     def propose(self, states: Ints, width: int) -> Proposal:
-        return super().propose(states, width)
+        """Listing a token makes the neural model score it. So small gains are only bounded, until search widens."""
+        rows, labels, gains, rest = self._contexts.gaining(states, 0.0 if width >= _WIDE else _SMALL_GAIN)
+        is_token = labels > 0
+        return Proposal(rows[is_token], self._tokens[labels[is_token]], gains[is_token], 0.0, rest)
 
     def _labels(self, tokens: Ints) -> Ints:
         labels = find(self._table, self._tokens, tokens)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from sgnmt_py.constraints.lemmas import is_lower_case_word
-from sgnmt_py.constraints.phrases import Constraint, parse_constraints, tidy
+from sgnmt_py.constraints.phrases import tidy
 from sgnmt_py.constraints.term_index import Occurrence, TermIndex
 from sgnmt_py.constraints.termbases.entries import Entries, Entry, Status
 from sgnmt_py.constraints.termbases.languages import Languages
@@ -75,10 +75,6 @@ class Glossary:
             match._replace(forbidden=tuple(term for term in match.forbidden if term.lower() not in allowed))
             for match in matches
         ]
-
-    def find(self, text: str) -> list[Constraint]:
-        """The translations of the terms in a source sentence, each once."""
-        return list(dict.fromkeys(parse_constraints([match.targets for match in self.matches(text) if match.targets])))
 
     def entries_in(self, text: str) -> list[tuple[str, list[str]]]:
         """The terms as the sentence has them, each once, with their translations."""

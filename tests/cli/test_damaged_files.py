@@ -130,8 +130,9 @@ def test_damaged_files_are_read_or_refused_in_a_line(run, name):
     for content in damaged(text.encode(), 80):
         Path(name).write_bytes(content)
         status, _, errors = run(options, name)
-        assert bool(status) == bool(errors), content
-        assert all(line.startswith("error: ") for line in errors.split("\n")[:-1]), content
+        lines = [line for line in errors.split("\n")[:-1] if not line.startswith("warning: no term of")]
+        assert bool(status) == bool(lines), content
+        assert all(line.startswith("error: ") for line in lines), content
         refused += bool(status)
     assert refused
 

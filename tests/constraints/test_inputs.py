@@ -69,7 +69,11 @@ def test_unusable_phrases_are_refused(item, message):
         required_of(Sentence("A"), item)
 
 
-def test_terms_are_whole_words_longest_first_and_required_once():
+def targets(glossary, text):
+    return [list(match.targets) for match in glossary.matches(text)]
+
+
+def test_terms_are_whole_words_and_the_longest_wins():
     glossary = Glossary(
         [
             ("council", "Rat"),
@@ -83,19 +87,19 @@ def test_terms_are_whole_words_longest_first_and_required_once():
             ("理事会", "Gremium"),
         ]
     )
-    assert texts(glossary.find("The new European  Council meets.")) == [
+    assert targets(glossary, "The new European  Council meets.") == [
         ["Europäischer Rat"],
         ["tagt", "tritt zusammen"],
     ]
-    assert texts(glossary.find('Council, "council" and board')) == [["Rat"]]
-    assert texts(glossary.find("Councillors tell us.")) == []
-    assert texts(glossary.find("A US-based cafe\u0301")) == [["USA"], ["Café"]]
-    assert texts(glossary.find("欧洲理事会开会")) == [["Gremium"]]
+    assert targets(glossary, 'Council, "council" and board') == [["Rat"]] * 3
+    assert targets(glossary, "Councillors tell us.") == []
+    assert targets(glossary, "A US-based cafe\u0301") == [["USA"], ["Café"]]
+    assert targets(glossary, "欧洲理事会开会") == [["Gremium"]]
 
 
 def test_a_large_glossary():
     glossary = Glossary({f"term {number}": f"Begriff {number}" for number in range(100_000)})
-    assert texts(glossary.find("See term 99999, not term 100000.")) == [["Begriff 99999"]]
+    assert targets(glossary, "See term 99999, not term 100000.") == [["Begriff 99999"]]
 
 
 @pytest.mark.parametrize(
@@ -113,8 +117,8 @@ def test_a_large_glossary():
 )
 def test_spreadsheet_exports(tmp_path, content):
     (tmp_path / "terms.csv").write_bytes(content.encode())
-    found = Glossary.read(tmp_path / "terms.csv").find("The untranslated English source council: one, two")
-    assert texts(found) == [["Rat"], ["eins, zwei"]]
+    found = targets(Glossary.read(tmp_path / "terms.csv"), "The untranslated English source council: one, two")
+    assert found == [["Rat"], ["eins, zwei"]]
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def terms_in(cell: str, counterpart: str) -> list[Term]:
 
 def is_doubtful(term: str, counterpart: str) -> bool:
     """Whether what is left may still be a list, or hold a note."""
-    return any(mark in term and mark not in counterpart for mark in (", ", "/", "("))
+    return any(mark in term and mark not in tidy(counterpart) for mark in (", ", "/", "("))
 
 
 def _synonyms(cell: str) -> list[str]:
@@ -64,6 +64,6 @@ def _synonyms(cell: str) -> list[str]:
 
 def _is_list_of_words(text: str, counterpart: str) -> bool:
     """`Sprühdüse, Düse` is one. `Schraube, selbstschneidend` and `TCP/IP` are not."""
-    if not _LISTED_WORDS.fullmatch(text) or _BETWEEN_WORDS.search(counterpart) or text.isupper():
+    if not _LISTED_WORDS.fullmatch(text) or _BETWEEN_WORDS.search(tidy(counterpart)) or text.isupper():
         return False
     return len({word[0].isupper() for word in _BETWEEN_WORDS.split(text)}) == 1

@@ -178,17 +178,18 @@ class Nmt(Predictor):
         return source
 
     def _prompt_for(self, job: Job, prompt: Prompt) -> list[int]:
-        """Context gives way, oldest first, until a translation as long as the prompt would fit."""
+        """Context gives way, oldest first, and then examples, until a translation as long as the prompt would fit."""
         text, most = job.sentence.text, self.network.max_positions
         refusal = f"the source and its prompt are over the model's limit of {most} tokens: split it into sentences"
         if prompt.shows_source and len(text) > most * _MOST_CHARACTERS_PER_TOKEN:
             raise InputError(refusal)
         terms = job.glossary.entries_in(text) if job.glossary else ()
         context = list(job.sentence.context or ())[-self.context_sentences :] if self.context_sentences else []
-        tokens = prompt.tokens(text, terms, context)
-        while context and 2 * len(tokens) > most:
-            context = context[1:]
-            tokens = prompt.tokens(text, terms, context)
+        examples = job.examples()
+        tokens = prompt.tokens(text, terms, context, examples)
+        while (context or examples) and 2 * len(tokens) > most:
+            del (context or examples)[0]
+            tokens = prompt.tokens(text, terms, context, examples)
         if len(tokens) > most:
             raise InputError(refusal)
         job.source_length = max(job.source_length, len(self.pieces.encode(text)))

@@ -5,16 +5,18 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sgnmt_py.arrays import Bools, Floats
 from sgnmt_py.errors import InputError, SetupError, is_out_of_memory
-from sgnmt_py.predictors.contract import Job, Predictor
+from sgnmt_py.predictors.contract import Job, Predictor, Space
 from sgnmt_py.runtime.feed import Line
 from sgnmt_py.runtime.respelling import Respeller
 from sgnmt_py.runtime.results import ResultBuilder
+from sgnmt_py.runtime.samples import Chooser, with_sample_status
 from sgnmt_py.search.batch import Batch
 from sgnmt_py.search.beam import beam_search
 from sgnmt_py.search.candidates import Combination
@@ -24,6 +26,7 @@ from sgnmt_py.sentence import Result
 
 LENGTH_FACTOR = 2.0
 LENGTH_ALLOWANCE = 10  # tokens that any output may have beyond its multiple of the source's length
+_SLOTS_IN_EACH_BANK = ("grid", "sampling")
 
 
 class _Task(NamedTuple):
@@ -56,11 +59,14 @@ class Searcher:
         self._weights = weights
         self._applies_constraints = any(each.applies_constraints for each in predictors)
         self._reads_hints = any(each.reads_hints for each in predictors)
-        # Those that restrict come first, and then the constraints, as each notes in the job what later ones need.
-        turns = [(not each.restricts, not each.applies_constraints) for each in predictors]
+        # Lattices come first, then others that restrict, then constraints: each notes in the job what later ones need.
+        turns = [(not each.restricts, each.space is Space.OPEN, not each.applies_constraints) for each in predictors]
         self._preparing_order = sorted(range(len(predictors)), key=turns.__getitem__)
         self._results = ResultBuilder(self.vocabulary, names)
-        self._respeller = Respeller(predictors, weights, names, settings.length_norm, self.reader)
+        self._search_settings = settings.for_candidates or settings
+        self._chooser = Chooser(settings, self.vocabulary) if settings.for_candidates else None
+        score_weights = np.zeros_like(weights) if self._chooser else weights  # MBR's scores are not the predictors'
+        self._respeller = Respeller(predictors, score_weights, names, settings.length_norm, self.reader)
 
     def search(self, lines: Sequence[Line], cancelled: threading.Event) -> list[Result]:
         """A result for each line, in order."""
@@ -71,7 +77,9 @@ class Searcher:
         for number in longest_first:
             try:
                 tasks[number] = task = self._prepare(lines[number])
-                rows += self.settings.beam * (task.job.banks if self.settings.search == "grid" else 1)
+                rows += self.settings.beam * (
+                    task.job.banks if self._search_settings.search in _SLOTS_IN_EACH_BANK else 1
+                )
             except InputError as error:
                 results[number] = Result(lines[number].id, "failed", message=str(error))
             if tasks and (rows >= self.batch_rows or number == longest_first[-1]):
@@ -105,7 +113,9 @@ class Searcher:
         """When memory runs out, this batch and all later ones are halved."""
         try:
             results = self._search_to_the_end(tasks, cancelled)
-            return self._respeller.respelled(results, *zip(*tasks, strict=True))
+            return self._respeller.respelled(
+                results, *zip(*tasks, strict=True), ranks=self.settings.search != "sampling"
+            )
         except (MemoryError, RuntimeError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -152,16 +162,23 @@ class Searcher:
         scorers = [predictor.scorer(column) for predictor, column in columns]
         restricts = [predictor.restricts for predictor in self.predictors]
         batch = Batch(
-            Combination(scorers, self._weights, restricts, self.vocabulary.eos),
-            self.settings,
+            Combination(scorers, self._weights, restricts, self.vocabulary),
+            self._search_settings,
+            [job.sentence.text for job in jobs],
             np.array(limits),
             np.array([job.banks for job in jobs]),
             [self._results.identity(job) for job in jobs],
             cancelled,
         )
-        search = exact_search if self.settings.search in EXACT_SEARCHES else beam_search
+        search = exact_search if batch.settings.search in EXACT_SEARCHES else beam_search
         search(batch)
-        return _Outcome(self._results.build(jobs, batch), batch.were_cramped())
+        were_cramped = batch.were_cramped()
+        if self._chooser:
+            self._chooser.rerank(jobs, batch)
+        results = self._results.build(jobs, batch)
+        if self.settings.search == "sampling":
+            results = list(map(with_sample_status, results, jobs, limits, repeat(self.settings.nbest)))
+        return _Outcome(results, were_cramped)
 
     def _length_limit(self, job: Job, source_length: int) -> int:
         factor = self.settings.max_len_factor or LENGTH_FACTOR

@@ -27,6 +27,7 @@ class Batch:
         self,
         combination: Combination,
         settings: Settings,
+        sources: Sequence[str],
         limits: Ints,
         banks: Ints,
         identities: Sequence[Identity | None],
@@ -35,6 +36,7 @@ class Batch:
         self.combination = combination
         self.settings = settings
         self.size = len(limits)
+        self.sources = sources  # they seed the samples
         self.limits = limits  # [sentences]: the most tokens, the end included
         self.banks = banks  # [sentences]: how many there are, which is 1 without hard constraints
         self.tree = Tree(self.size, len(combination.scorers))

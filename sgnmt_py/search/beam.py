@@ -1,9 +1,10 @@
 """The beam loop: all sentences of a batch advance one token at a time, and each leaves when it is done.
 
 A step lists candidates, ranks them, prunes them, and allocates the slots. `_parts` chooses what does each of these,
-which is all that tells one beam search from another.
+which is all that tells one beam search from another, or from sampling.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,13 +14,16 @@ from sgnmt_py.arrays import Bools, Floats, Ints
 from sgnmt_py.search.allocation import Allocator
 from sgnmt_py.search.bank_pruning import BankPruning
 from sgnmt_py.search.banks import Banks
-from sgnmt_py.search.batch import Batch
+from sgnmt_py.search.batch import Batch, NewNodes
 from sgnmt_py.search.candidates import Candidates
+from sgnmt_py.search.constrained_sampling import ConstrainedSampler
 from sgnmt_py.search.contest import Allocation, Contest, Stage
 from sgnmt_py.search.finished import BestLists
 from sgnmt_py.search.groups import any_of_groups
+from sgnmt_py.search.guide import Guide
 from sgnmt_py.search.lookahead import Lookahead
 from sgnmt_py.search.pruning import recombine
+from sgnmt_py.search.sampling import Sampler
 from sgnmt_py.search.spares import Spares
 from sgnmt_py.search.threshold import OpenThreshold
 from sgnmt_py.search.tree import Hypotheses
@@ -28,19 +32,30 @@ from sgnmt_py.search.widening import enough_candidates
 
 @dataclass(frozen=True)
 class _Parts:
+    listing: Callable[[Hypotheses], Candidates]
     ranking: list[Stage]  # they adjust the priorities, which begin as the model scores
     pruning: list[Stage]
     allocation: Allocation
-    row_quotas: Ints  # [sentences]: the best tokens of each row that compete, beside the sentence's best
+    extension: Callable[[Hypotheses, Candidates, Ints], NewNodes]  # adds the winners to the tree and the n-best lists
     stop_together: Bools  # [sentences]: whether a hypothesis can hold a slot that one with a better score wants
     spares: Spares | None  # fill the n-best list with what `open_threshold` prunes
 
 
 def _parts(batch: Batch) -> _Parts:
+    return _sampling_parts(batch) if batch.settings.search == "sampling" else _search_parts(batch)
+
+
+def _sampling_parts(batch: Batch) -> _Parts:
+    banks = None if Guide.of(batch) else Banks.of(batch)  # in a lattice, only paths that meet the constraints are left
+    sampler = ConstrainedSampler(batch, banks.tracker) if banks else Sampler(batch)
+    return _Parts(sampler.candidates, [], [], sampler.allocate, sampler.extend, np.zeros(batch.size, np.bool_), None)
+
+
+def _search_parts(batch: Batch) -> _Parts:
     settings = batch.settings
     ranking: list[Stage] = []
     pruning: list[Stage] = []
-    row_quotas = np.zeros(batch.size, np.int64)
+    row_quotas = np.zeros(batch.size, np.int64)  # the best tokens of each row that compete, beside the sentence's best
     allocation = Allocator(batch).allocate
     threshold = OpenThreshold.of(batch)
     spares = Spares(batch, allocation) if threshold and settings.nbest != 1 else None
@@ -57,7 +72,12 @@ def _parts(batch: Batch) -> _Parts:
         row_quotas = banks.row_quotas
         pruning += [*banks.pruning, BankPruning(batch, banks.tracker).prune]
     stop_together = (batch.banks > 1) | (lookahead is not None)
-    return _Parts(ranking, pruning, allocation, row_quotas, stop_together, spares)
+
+    def listing(live: Hypotheses) -> Candidates:
+        groups = live.sentences + batch.size * spares.among(live) if spares else live.sentences
+        return enough_candidates(batch, live, groups, row_quotas)
+
+    return _Parts(listing, ranking, pruning, allocation, batch.extend, stop_together, spares)
 
 
 def beam_search(batch: Batch) -> None:
@@ -67,15 +87,14 @@ def beam_search(batch: Batch) -> None:
     step_gains = batch.step_gains()
     finished = BestLists(batch.size, beam)
     while True:
-        groups = live.sentences + batch.size * parts.spares.among(live) if parts.spares else live.sentences
-        candidates = enough_candidates(batch, live, groups, parts.row_quotas)
+        candidates = parts.listing(live)
         contest = _contest(batch, live, candidates, finished)
         for rank in parts.ranking:
             rank(contest)
         for prune in parts.pruning:
             prune(contest)
         winners = parts.allocation(contest)
-        new = batch.extend(live, candidates, winners)
+        new = parts.extension(live, candidates, winners)
         if len(new.finished):
             finished.add(batch.tree.sentences[new.finished], batch.scores_of(new.finished), new.finished)
 

@@ -11,6 +11,7 @@ from sgnmt_py.arrays import Bools, Floats, Ints, compiled
 from sgnmt_py.hashing import clear, intern, table_size
 from sgnmt_py.predictors.contract import FORBIDDEN, Scorer
 from sgnmt_py.search.tree import Hypotheses
+from sgnmt_py.vocabulary import Vocabulary
 
 WIDENING = 4
 """How many times more tokens the predictors are asked for, when those that they listed were not enough."""
@@ -25,6 +26,7 @@ class Candidates:
     scores: Floats  # [predictors, candidates]: of the token, unweighted
     totals: Floats  # [candidates]: weighted, with the hypothesis; minus infinity if it is out
     unlisted_bounds: Floats  # [rows]: the best total that a token which is not here could have
+    rest_high: Floats  # [predictors, rows]: the unweighted bounds that it comes from
 
     def widened(self, rows: Ints, wider: "Candidates") -> "Candidates":
         """With `wider`, which is for just these rows, added at the end. Their earlier candidates are out."""
@@ -32,12 +34,15 @@ class Candidates:
         is_widened[rows] = True
         unlisted_bounds = self.unlisted_bounds.copy()
         unlisted_bounds[rows] = wider.unlisted_bounds
+        rest_high = self.rest_high.copy()
+        rest_high[:, rows] = wider.rest_high
         return Candidates(
             rows=np.concatenate([self.rows, rows[wider.rows]]),
             tokens=np.concatenate([self.tokens, wider.tokens]),
             scores=np.concatenate([self.scores, wider.scores], axis=1),
             totals=np.concatenate([np.where(is_widened[self.rows], -np.inf, self.totals), wider.totals]),
             unlisted_bounds=unlisted_bounds,
+            rest_high=rest_high,
         )
 
 
@@ -64,10 +69,13 @@ class _Union(NamedTuple):
 class Combination:
     """The scorers of one batch, with their weights."""
 
-    def __init__(self, scorers: Sequence[Scorer], weights: Floats, restricts: Sequence[bool], eos: int) -> None:
+    def __init__(
+        self, scorers: Sequence[Scorer], weights: Floats, restricts: Sequence[bool], vocabulary: Vocabulary
+    ) -> None:
         self.scorers = scorers
         self.weights = weights
-        self.eos = eos
+        self.eos = vocabulary.eos
+        self.pieces = vocabulary.size if vocabulary.subwords else 0  # the tokens below this can be tried unproposed
         self._restricting = [index for index, flag in enumerate(restricts) if flag]
         self._others = [index for index, flag in enumerate(restricts) if not flag]
 
@@ -92,10 +100,23 @@ class Combination:
             unknown = np.isnan(scores).nonzero()[0]
             if len(unknown):
                 scores[unknown] = scorer.score(states[union.rows[unknown]], union.tokens[unknown])
-        totals = _totals(live.totals, self.weights, union.rows, union.scores)
+        totals = self.totals(live, union.rows, union.scores)
         has_more = union.longest_lists >= width
         bounds = _unlisted_bounds(live.totals, self.weights, proposals.rest_low, proposals.rest_high, has_more)
-        return Candidates(union.rows, union.tokens, union.scores, totals, bounds)
+        return Candidates(union.rows, union.tokens, union.scores, totals, bounds, proposals.rest_high)
+
+    def only(self, live: Hypotheses, rows: Ints, tokens: Ints, scores: Floats) -> Candidates:
+        """As if no other tokens were allowed."""
+        nothing = np.full(live.states.shape, FORBIDDEN)
+        return Candidates(rows, tokens, scores, self.totals(live, rows, scores), nothing[0], nothing)
+
+    def scores(self, live: Hypotheses, rows: Ints, tokens: Ints) -> Floats:
+        """[predictors, pairs], unweighted."""
+        pairs = zip(self.scorers, live.states, strict=True)
+        return np.array([scorer.score(states[rows], tokens) for scorer, states in pairs], np.float64)
+
+    def totals(self, live: Hypotheses, rows: Ints, scores: Floats) -> Floats:
+        return _totals(live.totals, self.weights, rows, np.ascontiguousarray(scores))
 
     def _proposals(self, live: Hypotheses, width: int, must_end: Bools) -> _Proposals:
         """Those that restrict are asked first. Where one of them does, the others need not be asked."""

@@ -82,6 +82,11 @@ class NBestLists:
         sentences, places = ranges(self._offsets[:-1], self.counts)
         return Entries(sentences, self._scores[places], self._nodes[places])
 
+    def replace(self, entries: Entries) -> None:
+        """Make these the lists, in this order and with any repeats. Nothing can be added afterwards."""
+        self.counts = np.bincount(entries.sentences, minlength=len(self.counts))
+        self._lay_out(entries, np.maximum(self.counts, 1))
+
     def best_scores(self) -> Floats:
         return self._scores[self._offsets[:-1]]
 
@@ -89,8 +94,10 @@ class NBestLists:
         room = np.diff(self._offsets)
         if (np.minimum(counts, self.capacity) <= room).all():
             return
-        entries = self.entries()
-        self._offsets = offsets_of(np.clip(2 * counts, room, self.capacity))
+        self._lay_out(self.entries(), np.clip(2 * counts, room, self.capacity))
+
+    def _lay_out(self, entries: Entries, room: Ints) -> None:
+        self._offsets = offsets_of(room)
         self._scores = np.full(self._offsets[-1], -np.inf)
         self._nodes = np.zeros(self._offsets[-1], np.int64)
         _, places = ranges(self._offsets[:-1], self.counts)

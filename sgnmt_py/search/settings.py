@@ -1,7 +1,8 @@
 """What a search is asked to do: one object, from the command line to the loop."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,7 +14,7 @@ class SearchOptions:
     beam: int | None = None
     """In exact search, the fewest prefixes of one sentence that are scored together."""
     nbest: int = 1
-    """0 keeps all that are found."""
+    """0 keeps all that are found. In sampling, the number of samples."""
     combination_scheme: str | None = None
     early_stopping: bool = True
     hypo_recombination: bool = False
@@ -21,6 +22,14 @@ class SearchOptions:
     """The names of the rules to add to the published search, or `all` or `none`."""
     max_len_factor: float | None = None
     max_node_expansions: int | None = None
+    temperature: float | None = None
+    epsilon: float | None = None
+    top_p: float | None = None
+    seed: int | None = None
+    mbr_from: str | None = None
+    mbr_size: int | None = None
+    mbr_metric: str | Callable[..., Any] | None = None
+    """`chrf`, `bleu`, a function, or the address of one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +41,12 @@ class Settings(SearchOptions):
     combination_scheme: str
     search_rules: frozenset[str]
     max_node_expansions: int
+    temperature: float
+    epsilon: float
+    top_p: float
+    seed: int
+    for_candidates: "Settings | None" = None
+    """The search that gives MBR its candidates."""
 
     @property
     def length_norm(self) -> bool:

@@ -10,6 +10,7 @@ _COMMANDS = {
     "convert": "write lattices in another format",
     "push": "determinise and push, so that each state's arcs are a distribution over next words",
     "prune": "keep what lies on a path within a threshold of the best",
+    "union": "join several systems' lattices for each sentence, as a mixture of their posteriors",
     "nbest": "list the best strings in Moses format",
     "from-nbest": "turn a Moses, cdec or plain n-best list into minimal lattices",
     "posteriors": "write n-gram posteriors, which --ngramc_path reads",
@@ -27,15 +28,17 @@ def _parser(command: str | None = None) -> Parser:
         add[name] = subparsers.add_parser(name, help=summary, description=summary).add_argument
         if command not in _COMMANDS or command == name:
             _add_shared_options(name, add[name])
-    for name in ("convert", "push", "prune", "from-nbest"):
+    for name in ("convert", "push", "prune", "union", "from-nbest"):
         add[name]("--format", choices=("fst", "att", "far", "plf"), help="default: by OUTPUT's suffix, att for -")
         add[name]("--arc_type", choices=("standard", "log", "tropicalsparsetuple"), help="for fst and far")
         add[name]("--embed_symbols", action="store_true", help="in fst and far, even when --trg_wmap has every word")
-    for name in ("push", "posteriors"):
+    for name in ("push", "union", "posteriors"):
         add[name]("--scale", "--fst_scale", type=float, default=1.0, help="multiplies the scores first; default 1")
     add["push"]("--semiring", choices=("log", "tropical"), default="log", help="default log")
     add["push"]("--keep_total", action="store_true", help="leave the total on the first arcs: strings keep their costs")
     add["prune"]("--threshold", type=float, required=True, help="a difference of costs, in natural logs")
+    add["union"]("--with", dest="others", action="append", required=True, metavar="INPUT", help="may be repeated")
+    add["union"]("--weights", type=numbers, metavar="W1,W2", help="of INPUT and of each --with; default equal")
     add["nbest"]("--nbest", "-n", type=int, default=100, help="strings for each lattice; default 100")
     add["from-nbest"]("--feature", help="score by this feature of the list and not by its total")
     add["posteriors"]("--min_ngram_order", type=int, default=1, help="default 1")

@@ -27,6 +27,7 @@ from sgnmt_py.lattices.reference_words import reference_words
 from sgnmt_py.lattices.running_text import running_text
 from sgnmt_py.lattices.sets import file_set, lattice_set, numbered_files
 from sgnmt_py.lattices.sources import LatticeSource
+from sgnmt_py.lattices.union import union
 from sgnmt_py.lattices.writers import binary, text
 from sgnmt_py.lattices.writers.numbering import Numbering
 from sgnmt_py.read_ahead import in_bursts
@@ -74,6 +75,7 @@ class Run:
             self.set = file_set(NbestFile(options.input), options.range)
         else:
             self.set = lattice_set(options.input, options.range)
+        self.others = [lattice_set(path, options.range) for path in getattr(options, "others", ())]
 
     def info(self) -> Task:
         def row(*cells: object) -> bytes:
@@ -117,6 +119,26 @@ class Run:
 
     def prune(self) -> Task:
         return self.convert(lambda lattice: prune(lattice, self.options.threshold))
+
+    def union(self) -> Task:
+        options, numbers = self.options, self.set.numbers
+        operations.check_scale(options.scale)
+        weights = options.weights or [1.0] * (1 + len(self.others))
+        if len(weights) != 1 + len(self.others) or not all(0 < weight < 1e15 for weight in weights):
+            raise SetupError(f"--weights needs a number above 0 for each of the {1 + len(self.others)} inputs")
+        for path, other in zip(options.others, self.others, strict=True):
+            if other.numbers != numbers:
+                raise SetupError(f"{path} has {len(other.numbers)} lattices but {options.input} has {len(numbers)}")
+        rows = zip(numbers, *(other.items for other in self.others), strict=False)
+        writing = self.convert()
+
+        def render(number: int, lattice: Lattice) -> bytes:
+            _, *items = next(row for row in rows if row[0] == number)  # past those of any lattice that failed
+            parts = [self.strip(each) for each in (lattice, *map(self.source.read, items))]
+            joined = union(parts, weights, options.scale)
+            return writing.render(number, self.numbering.as_bare_ids(joined) if lattice.words is None else joined)
+
+        return Task(render, writing.placeholder, writing.join)
 
     def nbest(self) -> Task:
         count, width = self.options.nbest, len(self.feature_weights or ())
@@ -231,7 +253,8 @@ def run_command(options: Namespace) -> int:
         raise SetupError(
             f"there are {len(numbers)} lattices but the format holds one; put `%d` in OUTPUT, or give a --range"
         )
-    inputs = list(filter(None, [*run.set.files, options.trg_wmap, getattr(options, "reference", None)]))
+    sets_files = [file for each in (run.set, *run.others) for file in each.files]
+    inputs = list(filter(None, [*sets_files, options.trg_wmap, getattr(options, "reference", None)]))
     join = task.join or iter
     if file_each:
         if earlier := numbered_files(path):  # in any subfolder, where the draft would not look for them

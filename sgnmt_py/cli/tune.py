@@ -3,14 +3,20 @@
 import os
 import re
 import sys
+from argparse import Namespace
+from collections.abc import Callable
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from sgnmt_py.cli.evaluate import shared_length
 from sgnmt_py.cli.experiment import Experiment, experiment_parser
 from sgnmt_py.cli.fingerprint import named_inputs
+from sgnmt_py.cli.mbr import add_choice_options, expected_scores, metric_files, system_names
 from sgnmt_py.cli.options import Options, base_name
 from sgnmt_py.errors import SetupError
+from sgnmt_py.files import read_lines
 from sgnmt_py.saving import FileDraft
 
 if TYPE_CHECKING:
@@ -22,38 +28,87 @@ _NOT_SAVED = (
     "src_test range input_method fst_path trg_wmap trg_test ngramc_path constraints "
     "config_file threads batch_size device verbosity"
 )
+_PLUGIN_FILE = r"^(.+\.py)(?=:)"
+
+
+class _Tuned(NamedTuple):
+    summary: str
+    config: dict[str, Any]
+    any_failed: bool = False
 
 
 def run(argv: list[str]) -> int:
     parser = experiment_parser("tune", "Fit the predictors' weights and the lattice scale to a dev set.")
     add = parser.add_argument
     add("--out", default="-", metavar="FILE", help="the YAML for --config_file (default: standard output)")
-    add("--metric", choices=("bleu", "chrf"), default="bleu", help="default: bleu")
+    add("--metric", default="bleu", metavar="NAME", help="bleu (default), chrf or file.py:function")
+    add("--systems", nargs="+", metavar="FILE", help="fit `sgnmt mbr`'s weights for these outputs, and decode nothing")
     add("--rounds", type=int, default=4, metavar="N", help="the most rounds of optimising and decoding (default: 4)")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
-    experiment = Experiment(parser, argv)
-    own, options = experiment.own, experiment.options
+    own, _ = parser.parse_known_args(argv)
     if own.rounds < 1 or own.seed < 0:
         parser.error("--rounds must be 1 or more, and --seed 0 or more")
     if own.tokenize and own.metric != "bleu":
         parser.error("--tokenize affects only bleu: leave it out")
-    if len(options.predictors) < 2:
+    if own.systems:
+        add_choice_options(parser)
+        own = parser.parse_args(argv)
+        inputs = [*own.systems, *own.ref, *filter(None, [own.src_test]), *metric_files(own.mbr_metric)]
+        return _write(own, inputs, partial(_tune_systems, own))
+    experiment = Experiment(parser, argv)
+    if len(experiment.options.predictors) < 2:
         raise SetupError("one predictor has no weight to tune: give several, as in --predictors nmt,wc")
     experiment.refuse_output_options()
-    with FileDraft(own.out, "--out", experiment.inputs()) as draft:
+    return _write(own, experiment.inputs(), partial(_tune, experiment))
+
+
+def _write(own: Namespace, inputs: list[str], tune: Callable[[], _Tuned]) -> int:
+    import yaml
+
+    with FileDraft(own.out, "--out", [*inputs, *metric_files(own.metric)]) as draft:
         with redirect_stdout(sys.stderr):  # what a plug-in prints must not enter the YAML
-            text, failed = _tune(experiment)
-        draft.write([text.encode()])
+            tuned = tune()
+        # In ASCII, as reading would compose the accents of a file's name. A long path stays on its line.
+        config = {name: _text(value) for name, value in tuned.config.items()}
+        draft.write([f"# {tuned.summary}\n{yaml.safe_dump(config, sort_keys=False, width=sys.maxsize)}".encode()])
         draft.swap_in()
-    return 1 if failed else 0
+    return 1 if tuned.any_failed else 0
 
 
-def _tune(experiment: Experiment) -> tuple[str, set[int]]:
-    """The config file, and the lines that failed."""
+def _tune_systems(own: Namespace) -> _Tuned:
+    from sgnmt_py.experiments.combination import choice, tune_weights
+    from sgnmt_py.experiments.corpus_metric import corpus_metric
+
+    if len(own.systems) < 2:
+        raise SetupError("one system has no weight to tune: give several files after --systems")
+    sentences = list(expected_scores(own.systems, own))
+    even = [choice(each, [1.0] * len(own.systems)) for each in sentences]
+    files = {path: list(read_lines(path)) for path in [*own.ref, *filter(None, [own.src_test])]}
+    count = shared_length({own.systems[0]: even} | files)
+    sources = files[own.src_test][:count] if own.src_test else None
+    metric = corpus_metric(own.metric, [files[path][:count] for path in own.ref], sources, own.tokenize)
+    best = tune_weights(sentences[:count], metric, own.rounds, own.seed)
+    summary = _summary(own.metric, metric.corpus_score(even[:count]), best.score, count)
+    print(summary, file=sys.stderr)
+    config = {
+        "systems": system_names(own.systems),
+        "weights": best.weights.round(4).tolist(),
+        "mbr_metric": _absolute_in_list(_PLUGIN_FILE, own.mbr_metric),
+    }
+    return _Tuned(summary, config | ({"temperature": own.temperature} if own.temperature else {}))
+
+
+def _summary(metric: str, before: float, after: float, sentences: int) -> str:
+    return f"{_name(metric)} went from {before:#.4g} to {after:#.4g} on {sentences} dev sentences"
+
+
+def _name(metric: str) -> str:
+    return metric.rpartition(":")[2]
+
+
+def _tune(experiment: Experiment) -> _Tuned:
     own, options = experiment.own, experiment.options
     corpus, system = experiment.corpus(), experiment.system(options)
-
-    import yaml
 
     from sgnmt_py.experiments.weights import tune_system
 
@@ -62,22 +117,18 @@ def _tune(experiment: Experiment) -> tuple[str, set[int]]:
     def report(trial: "Trial") -> None:
         scores.append(trial.score)
         tuned = " ".join(f"--{name} {_text(value)}" for name, value in _tuned(trial, system, options).items())
-        experiment.say(f"{own.metric} {trial.score:.2f}  {tuned}")
+        experiment.say(f"{_name(own.metric)} {trial.score:#.4g}  {tuned}")
 
     best = tune_system(system, corpus, own.metric, rounds=own.rounds, seed=own.seed, on_trial=report)
-    summary = f"{own.metric} went from {scores[0]:.2f} to {best.score:.2f} on {len(corpus.lines)} dev sentences"
-    config = {
-        name: _text(value) for name, value in (_described(options, system) | _tuned(best, system, options)).items()
-    }
+    summary = _summary(own.metric, scores[0], best.score, len(corpus.lines))
     experiment.say(summary)
-    # In ASCII, as reading would compose the accents of a file's name. A long path stays on its line.
-    return f"# {summary}\n{yaml.safe_dump(config, sort_keys=False, width=sys.maxsize)}", corpus.failed
+    return _Tuned(summary, _described(options, system) | _tuned(best, system, options), bool(corpus.failed))
 
 
 def _described(options: Options, system: "System") -> dict[str, Any]:
     """The system, in a way that holds from any working folder and on top of another system's options."""
     given = options.given | {name: _absolute(path) for name, path in named_inputs(options).items()}
-    given["predictors"] = [_absolute_in_list(r"^(.+\.py)(?=:)", name) for name in options.predictors]
+    given["predictors"] = [_absolute_in_list(_PLUGIN_FILE, name) for name in options.predictors]
     if "nmt" in options.predictors:
         translator: Any = system.predictors[options.predictors.index("nmt")]
         given.setdefault("nmt_path", translator.path)

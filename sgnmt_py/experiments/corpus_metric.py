@@ -50,9 +50,6 @@ class MeanMetric(Metric):
             self._spread = float(np.std(list(self._scores.values())))
         return np.array([(self._scores[each], 1.0) for each in translations])
 
-    def table(self, texts: Sequence[str]) -> Floats:
-        return self.rows(list(enumerate(texts)))
-
     def score(self, totals: Floats) -> float:
         return float(totals[0] / totals[1])
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sgnmt_py.arrays import Floats
+from sgnmt_py.errors import SetupError
 from sgnmt_py.experiments.corpus import Corpus, Run, System, reads_lattices
 from sgnmt_py.metrics.plugins import MetricChoice
 from sgnmt_py.predictors.contract import Predictor
@@ -43,6 +44,8 @@ def tune_system(
     on_trial: Callable[[Trial], None] = lambda _: None,
 ) -> Trial:
     """The trial that scored best, which is the system as it stands unless another beat it."""
+    if (search := system.decoder().settings.search) in ("sampling", "mbr"):
+        raise SetupError(f"{search} does not rank by the weighted scores: tune with beam search, and use those weights")
     system = corpus.in_memory(system)
     tuner = _Tuner(system, corpus, corpus.metric(metric), seed, on_trial)
     best = tuner.fit_weights(Trial(tuple(system.weights), (1.0,) * len(system.weights)), rounds)

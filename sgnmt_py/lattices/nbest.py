@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice, repeat, starmap
 from operator import itemgetter
@@ -86,7 +86,11 @@ class NbestFile(LineFile):
     """Yields the list of each id from 0 in turn, and None for an id that is skipped."""
 
     def __iter__(self) -> Iterator[NbestList | None]:
-        lines = self._lines()
+        return self.lists(read_lines(self.path))
+
+    def lists(self, text: Iterable[str]) -> Iterator[NbestList | None]:
+        """From the lines of this file, for a caller that has begun to read them."""
+        lines = self._lines(text)
         first_lines = list(islice(lines, _LINES_TO_JUDGE))
         first = [entry.words for entry in starmap(_entry, first_lines)]
         bare_ids = any(first) and all(map(ID.fullmatch, chain.from_iterable(first)))
@@ -109,13 +113,13 @@ class NbestFile(LineFile):
             expected = number + 1
 
     def entries(self) -> Iterator[Entry]:
-        return starmap(_entry, self._lines())
+        return starmap(_entry, self._lines(read_lines(self.path)))
 
-    def _lines(self) -> Iterator[_Line]:
+    def _lines(self, text: Iterable[str]) -> Iterator[_Line]:
         entry_id = 0
         last_field = None
         try:
-            for number, line in filled_lines(read_lines(self.path)):
+            for number, line in filled_lines(text):
                 field, separator, rest = line.partition("|||")
                 if field != last_field or not separator:
                     if not separator or not ID.fullmatch(field.strip()):

@@ -86,6 +86,9 @@ class LineScorer(NmtScorer):
             rows, tokens, scores = (np.append(listed[kept], added)[order] for listed, added in columns)
         return Proposal(rows, tokens, scores, FORBIDDEN, rest)
 
+    def total_probability(self, states: Ints) -> Floats | float:
+        return super().total_probability(states) + np.exp(self._closed[states])
+
     def _logits(self, states: Ints, pieces: Ints) -> Floats:
         return np.maximum(super()._logits(states, pieces), self._closing_logits(states, pieces))
 

@@ -9,9 +9,7 @@ SEARCH = [
         choices="beam greedy dfs astar grid dba sampling mbr",
     ),
     Option("beam", "default: 4; 12 in a lattice; 10 for dba. For grid it is each bank's", int),
-    Option(
-        "nbest", "translations for each sentence; 0 is all that are found. In sampling, the number of samples", int, 1
-    ),
+    Option("nbest", "translations or samples for each sentence; 0 is all that are found", int, 1),
     Option("combination_scheme", "default: length_norm in neural beams, else sum", choices="sum length_norm"),
     Option("early_stopping", "drop what cannot enter the n-best list", boolean, True),
     Option("hypo_recombination", "keep only the best hypothesis in each state", boolean, False),

@@ -77,6 +77,8 @@ def _evidence(path: str, temperature: float | None) -> Iterator[Evidence]:
             break
     if head and _LIST_ENTRY.match(head[-1]):
         return (_listed(each, temperature) for each in NbestFile(path).lists(chain(head, lines)))
+    if temperature:
+        raise SetupError(f"a temperature applies only to n-best lists, which {path} is not: leave it out")
     return (Evidence([line]) if line.strip() else _NOTHING for line in chain(head, lines))
 
 

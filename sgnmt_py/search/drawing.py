@@ -100,7 +100,8 @@ def _best_with_noise(starts: Ints, ends: Ints, tokens: Ints, logits: Floats, key
     sums = np.full(len(keys), -np.inf)
     for draw, key in enumerate(keys):
         for place in range(starts[draw], ends[draw]):
-            if logits[place] > -np.inf and (noisy := logits[place] + gumbel(key, tokens[place])) > sums[draw]:
+            noisy = logits[place] + gumbel(key, tokens[place]) if logits[place] > -np.inf else -np.inf
+            if noisy > sums[draw]:
                 places[draw] = place
                 sums[draw] = noisy
     return places, sums

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from constraint_toys import ToyModel, satisfies
 from lm_tools import random_ngrams, write_arpa
-from scipy.stats import chi2
 from search_toys import END, Ranker, Table, random_lattice
 
 from sgnmt_py import Constraints, Decoder, Fst, KenLm, Nmt, Sentence, SetupError, WordCount
@@ -47,7 +46,7 @@ def assert_drawn_from(outputs, expected):
     _, pools = np.unique(np.maximum(np.cumsum(wanted) // 20, 1), return_inverse=True)
     seen, wanted = np.bincount(pools, [counts[output] for output in ranked]), np.bincount(pools, wanted)
     assert len(seen) > 2
-    assert chi2.sf(((seen - wanted) ** 2 / wanted).sum(), len(seen) - 1) > 1e-3
+    assert ((seen - wanted) ** 2 / wanted).sum() < len(seen) + 4 * math.sqrt(2 * len(seen))
 
 
 def samples(predictors, weights=None, source="x", nbest=4000, **options):

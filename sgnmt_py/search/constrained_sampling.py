@@ -1,9 +1,9 @@
 """Sampling with hard constraints over an open vocabulary, where a free sample would seldom meet them.
 
-Each sample is a small particle filter, with one particle in each bank. A particle splits: each token that takes it to
-a higher bank gets its probability's share of the weight, and one token drawn from the others gets the rest. Of those
-that reach one bank, one is drawn by weight and stands for all, and so it is with those that end. A phrase thus lands
-in each place about as often as the models would write it there.
+Each sample is a small particle filter, with one particle in each bank. A particle splits: each token that the
+constraints need is forced, with its probability's share of the weight, and one token drawn from the others gets the
+rest. Of those that reach one bank, one is drawn by weight and stands for all, and so it is with those that end. A
+phrase thus lands in each place about as often as the models would write it there.
 """
 
 from dataclasses import replace
@@ -15,23 +15,26 @@ from sgnmt_py.predictors.contract import FORBIDDEN
 from sgnmt_py.search.batch import Batch
 from sgnmt_py.search.contest import Contest
 from sgnmt_py.search.drawing import FIRST_WIDTH, Drawer
-from sgnmt_py.search.groups import best_of_groups
+from sgnmt_py.search.groups import any_of_groups, best_of_groups
 from sgnmt_py.search.noise import gumbels
 from sgnmt_py.search.odds import Odds
 from sgnmt_py.search.sampling import Offspring, Sampler
 from sgnmt_py.search.tree import Hypotheses
 
-_NEGLIGIBLE = 7.0  # a particle stops once its log weight is this far below that of one which has come further
+_NEGLIGIBLE = 7.0  # a particle stops once its log weight is this far below that of one which has come as far
 _NO_TOKEN = -1  # its noise is for drawing among particles
 
 
 class _FreeDrawer(Drawer):
-    """Draws among the tokens that neither lead to a higher bank nor end too soon."""
+    """Draws among the tokens that are not forced, and that the constraints allow."""
 
     def __init__(self, batch: Batch, tracker: int) -> None:
         super().__init__(batch)
         self._index = tracker
         self._tracker = batch.combination.scorers[tracker]
+        self._nodes = np.empty(0, np.int64)  # [rows] of this step, like the next two
+        self._banks = np.empty(0, np.int64)
+        self._holding = np.empty(0, np.int64)  # a token that is forced to hold the row's bank, or _NO_TOKEN
 
     def odds(self, live: Hypotheses, width: int = FIRST_WIDTH) -> Odds:
         """An end that comes too soon keeps its probability, so that little is left for rambling on."""
@@ -41,22 +44,31 @@ class _FreeDrawer(Drawer):
         scores[self._index, (listed.tokens == combination.eos) & (scores[self._index] == FORBIDDEN)] = 0
         return Odds.of(self._batch, live, replace(listed, totals=combination.totals(live, listed.rows, scores)), width)
 
+    def begin_step(self, live: Hypotheses, odds: Odds, banks: Ints) -> Bools:
+        """Marks the candidates that are forced: those that lead to a higher bank, and the best that holds a row's bank
+        if a draw could lose it. Without that one, a model that always inflects a term would never be done with it."""
+        listed = odds.candidates
+        is_allowed = (odds.logits > -np.inf) & (listed.scores[self._index] > FORBIDDEN)
+        gains = self.banks_after(live, listed.rows, listed.tokens) - banks[listed.rows]
+        may_fall = any_of_groups((gains < 0) & odds.are_kept(), listed.rows, len(live))
+        holding_logits = np.where(is_allowed & (gains >= 0), odds.logits, -np.inf)
+        holders = best_of_groups(holding_logits, listed.rows, may_fall.astype(np.int64)).items
+
+        self._nodes = live.nodes
+        self._banks = banks
+        self._holding = np.full(len(live), _NO_TOKEN)
+        self._holding[listed.rows[holders]] = listed.tokens[holders]
+        return is_allowed & self.barred(live, listed.rows, listed.tokens)
+
     def barred(self, live: Hypotheses, rows: Ints, tokens: Ints) -> Bools:
+        step_rows = np.searchsorted(self._nodes, live.nodes)[rows]
         is_forbidden = self._tracker.score(live.states[self._index][rows], tokens) == FORBIDDEN
-        return is_forbidden | self.advances(live, rows, tokens)
+        advances = self.banks_after(live, rows, tokens) > self._banks[step_rows]
+        barred: Bools = is_forbidden | advances | (tokens == self._holding[step_rows])
+        return barred
 
-    def advances(self, live: Hypotheses, rows: Ints, tokens: Ints) -> Bools:
-        tree = self._batch.tree
-        before = np.zeros(len(live), np.int64)
-        if live.lengths[0]:
-            before = self._progress(tree.states_of(tree.parents[live.nodes]), tree.tokens[live.nodes])
-        return (self.banks(live, rows, tokens) > before[rows]) & (tokens != self._batch.combination.eos)
-
-    def banks(self, live: Hypotheses, rows: Ints, tokens: Ints) -> Ints:
-        return self._progress(live.states[:, rows], tokens)
-
-    def _progress(self, states: Ints, tokens: Ints) -> Ints:
-        progress = self._tracker.progress(np.ascontiguousarray(states[self._index]), tokens)
+    def banks_after(self, live: Hypotheses, rows: Ints, tokens: Ints) -> Ints:
+        progress = self._tracker.progress(live.states[self._index][rows], tokens)
         assert progress is not None
         return progress
 
@@ -68,25 +80,28 @@ class ConstrainedSampler(Sampler):
         """`tracker` is the index of the scorer that reports progress."""
         super().__init__(batch)
         self._drawer = _FreeDrawer(batch, tracker)
-        self._ended_bank = int(batch.banks.max())  # above all others
-        self._output_bids = np.full(len(self._outputs), -np.inf)  # [samples]: weight plus noise
+        self._shape = (len(self._outputs), int(batch.banks.max()) + 1)  # [samples, banks]: the last is for the ended
         self._ended_weights = np.full(len(self._outputs), -np.inf)  # [samples]: of all particles that have ended
+        self._output_bids = np.full(len(self._outputs), -np.inf)  # [samples]: the best of their weights plus noise
 
     def _offspring(self, live: Hypotheses, odds: Odds, rows: Ints) -> Offspring:
         listed = odds.candidates
-        is_forced = self._drawer.advances(live, listed.rows, listed.tokens) & (odds.logits > -np.inf)
-        is_kept = odds.logits >= odds.low_cutoffs[listed.rows]
-        is_free = is_kept & ~self._drawer.barred(live, listed.rows, listed.tokens)
-        sums = _log_sums(odds.logits, listed.rows, is_kept | is_forced, len(live))
-        free_shares = _log_sums(odds.logits, listed.rows, is_free, len(live)) - np.nan_to_num(sums, neginf=0)
-        free_shares[self._batch.banks[live.sentences] == 1] = 0
         weights = self._particles.weights
+        banks = np.empty(len(live), np.int64)
+        banks[rows] = self._particles.banks
+        is_forced = self._drawer.begin_step(live, odds, banks)
+        is_free = odds.are_kept() & ~self._drawer.barred(live, listed.rows, listed.tokens)
+        counted = odds.are_kept() | is_forced
+        sums = np.nan_to_num(_log_sums(odds.logits[counted], listed.rows[counted], len(live)), neginf=0)
+
+        free_shares = _log_sums(odds.logits[is_free], listed.rows[is_free], len(live)) - sums
+        free_shares[free_shares < -_NEGLIGIBLE] = -np.inf
+        free_shares[self._batch.banks[live.sentences] == 1] = 0  # as in a batch without any constraints
         free = self._drawn(live, odds, rows, weights + free_shares[rows])
 
-        forced = np.flatnonzero(is_forced)
-        offsets = np.searchsorted(forced, odds.offsets)
+        offsets = np.searchsorted(np.flatnonzero(is_forced), odds.offsets)
         parents, places = ranges(offsets[rows], np.diff(offsets)[rows])
-        forced = forced[places]
+        forced = np.flatnonzero(is_forced)[places]
         return Offspring(
             parents=np.append(free.parents, parents),
             tokens=np.append(free.tokens, listed.tokens[forced]),
@@ -96,25 +111,26 @@ class ConstrainedSampler(Sampler):
 
     def _survivors(self, contest: Contest) -> Ints:
         particles = self._particles
-        banks = self._drawer.banks(contest.live, contest.candidates.rows, contest.candidates.tokens)
-        banks[contest.ends] = self._ended_bank
-        shape = (len(self._outputs), self._ended_bank + 1)  # [samples, banks]
-        cells = np.ravel_multi_index((particles.samples, banks), shape)
+        ends = contest.ends
+        banks = self._drawer.banks_after(contest.live, contest.candidates.rows, contest.candidates.tokens)
+        banks[ends] = self._shape[1] - 1
+        cells = particles.samples * self._shape[1] + banks
+        count = self._shape[0] * self._shape[1]
         bids = particles.weights + gumbels(particles.keys, np.full(len(cells), _NO_TOKEN))
-        drawn = best_of_groups(bids, cells, np.ones(np.prod(shape), np.int64)).items
+        drawn = best_of_groups(bids, cells, np.ones(count, np.int64)).items
+        is_outbid = ends & (bids <= self._output_bids[particles.samples])
+        np.maximum.at(self._output_bids, particles.samples[ends], bids[ends])
 
-        weights = _log_sums(particles.weights, cells, np.ones(len(cells), np.bool_), int(np.prod(shape))).reshape(shape)
+        weights = _log_sums(particles.weights, cells, count).reshape(self._shape)
         weights[:, -1] = self._ended_weights = np.logaddexp(self._ended_weights, weights[:, -1])
         best_from_here_up = np.maximum.accumulate(weights[:, ::-1], axis=1)[:, ::-1]
         matters = (weights > best_from_here_up - _NEGLIGIBLE).ravel()[cells]
-        is_outbid = contest.ends & (bids <= self._output_bids[particles.samples])
-        np.maximum.at(self._output_bids, particles.samples[contest.ends], bids[contest.ends])
-        self._particles = replace(particles, weights=weights.ravel()[cells])
+        self._particles = replace(particles, weights=weights.ravel()[cells], banks=banks)
         return drawn[matters[drawn] & ~is_outbid[drawn]]
 
 
-def _log_sums(logs: Floats, groups: Ints, counted: Bools, count: int) -> Floats:
-    """Minus infinity for a group in which nothing is counted."""
+def _log_sums(logs: Floats, groups: Ints, count: int) -> Floats:
+    """Minus infinity for a group without items."""
     sums = np.full(count, -np.inf)
-    np.logaddexp.at(sums, groups[counted], logs[counted])
+    np.logaddexp.at(sums, groups, logs)
     return sums

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sgnmt_py.arrays import Floats, Ints, compiled
+from sgnmt_py.arrays import Bools, Floats, Ints, compiled
 from sgnmt_py.search.batch import Batch
 from sgnmt_py.search.candidates import Candidates
 from sgnmt_py.search.tree import Hypotheses
@@ -37,6 +37,10 @@ class Odds:
             tails = unlisted + _log_tail_sizes(batch, live, candidates)
             low, high = _cutoffs(offsets, logits, unlisted, tails, settings.epsilon, settings.top_p)
         return Odds(candidates, width, offsets, logits, unlisted, low, high)
+
+    def are_kept(self) -> Bools:
+        """[candidates]: as far as this list can tell."""
+        return (self.logits >= self.low_cutoffs[self.candidates.rows]) & (self.logits > -np.inf)
 
 
 def _log_tail_sizes(batch: Batch, live: Hypotheses, candidates: Candidates) -> Floats:

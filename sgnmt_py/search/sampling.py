@@ -3,7 +3,7 @@
 A *particle* is one sample at one hypothesis. Each draws its own next token, and those that draw the same share a slot.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,10 +22,11 @@ from sgnmt_py.search.tree import Hypotheses
 class Particles:
     samples: Ints  # [particles], numbered through the batch
     keys: Ints  # [particles]: of the next draw
-    weights: Floats  # [particles]: logs, which are 0 without hard constraints
+    weights: Floats  # [particles]: logs. Without hard constraints these are 0,
+    banks: Ints  # [particles]: and so are these
 
     def take(self, which: Ints | Bools) -> "Particles":
-        return Particles(*(getattr(self, field.name)[which] for field in fields(self)))
+        return Particles(self.samples[which], self.keys[which], self.weights[which], self.banks[which])
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Sampler:
         samples = np.arange(batch.size * self._count)
         sentences, numbers = np.divmod(samples, self._count)
         sentence_keys = np.array([key_of(batch.settings.seed, source) for source in batch.sources])
-        self._particles = Particles(samples, subkeys(sentence_keys[sentences], numbers), np.zeros(len(samples)))
+        keys = subkeys(sentence_keys[sentences], numbers)
+        self._particles = Particles(samples, keys, np.zeros(len(samples)), np.zeros_like(samples))
         self._nodes = sentences  # [particles], ascending
         self._outputs = np.full(len(samples), -1)  # [samples]: the node in which each has ended
 
@@ -55,7 +57,7 @@ class Sampler:
         rows = np.searchsorted(live.nodes, self._nodes)
         offspring = self._offspring(live, self._drawer.odds(live), rows)
         parents = self._particles.take(offspring.parents)
-        self._particles = Particles(parents.samples, _next_keys(parents.keys, offspring.tokens), offspring.weights)
+        self._particles = replace(parents, keys=_next_keys(parents.keys, offspring.tokens), weights=offspring.weights)
         return self._batch.combination.only(live, rows[offspring.parents], offspring.tokens, offspring.scores)
 
     def allocate(self, contest: Contest) -> Ints:

@@ -20,10 +20,10 @@ TEXTS = st.lists(st.sampled_from(["ab", "ba", "abab,", "öl", "b."]), min_size=4
 def expected(metric, text, references, weights=None):
     scorer = ORACLES[metric]
     counts = scorer._extract_corpus_statistics([text] * len(references), [references])
-    counts = np.average(counts, axis=0, weights=weights).tolist()
-    if metric == "bleu":  # sacreBLEU would round the lengths down
-        return scorer.compute_bleu(counts[2:6], counts[6:], *counts[:2], smooth_method="add-k").score
-    return scorer._compute_score_from_stats(counts).score
+    counts = np.average(counts, axis=0, weights=weights)
+    if metric == "bleu":
+        counts[:2] *= 1e9  # sacreBLEU rounds the lengths down
+    return scorer._compute_score_from_stats(counts.tolist()).score
 
 
 @pytest.mark.parametrize("metric", ORACLES)

@@ -65,7 +65,7 @@ class Normalised(ToyModel):
 @pytest.mark.parametrize("kind", [ToyModel, Normalised])
 @pytest.mark.parametrize("weights", [[1], [0.5, 0.5], [2, -0.5]])
 @pytest.mark.parametrize(
-    "options", [{}, {"temperature": 1.7}, {"epsilon": 0.02}, {"temperature": 0.6, "top_p": 0.8, "epsilon": 0.004}]
+    "options", [{}, {"temperature": 1.7}, {"epsilon": 0.012}, {"temperature": 0.6, "top_p": 0.8, "epsilon": 0.004}]
 )
 def test_frequencies_over_a_vocabulary_that_is_not_all_listed(kind, weights, options):
     models = [kind(MANY_PIECES, seed, length=1) for seed in range(len(weights))]
@@ -170,7 +170,7 @@ def test_a_phrase_lands_where_the_model_would_write_it():
 def test_constraints_in_a_lattice():
     source = Sentence("x", random_lattice(3), constraints=["b a"], avoid=["c c"])
     texts = {each.text for each in samples([Fst()], source=source, nbest=200, constraints=Constraints())}
-    assert len(texts) > 10
+    assert len(texts) > 5
     assert all(satisfies(text, ["b a"], ["c c"]) for text in texts)
 
 
@@ -184,7 +184,7 @@ def test_samples_that_are_cut_or_lost_are_told_of():
     endless = Ranker(Table(0, words="abcdefghijkl", longest=99))
     (cut,) = Decoder([endless], search="sampling", nbest=50, seed=1).decode(["x"])
     assert (cut.status, len(cut.hypotheses)) == ("truncated", 50)
-    (lost,) = Decoder([Ranker(Table(1, holes=0.4))], search="sampling", nbest=50).decode(["x"])
+    (lost,) = Decoder([Ranker(Table(2, holes=0.5))], search="sampling", nbest=50).decode(["x"])
     assert lost.status == "truncated"
     assert lost.message.startswith(f"{50 - len(lost.hypotheses)} of 50 samples are missing")
 

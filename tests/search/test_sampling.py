@@ -9,7 +9,7 @@ from constraint_toys import ToyModel, satisfies
 from lm_tools import random_ngrams, write_arpa
 from search_toys import END, Ranker, Table, random_lattice
 
-from sgnmt_py import Constraints, Decoder, Fst, KenLm, Nmt, Sentence, SetupError, WordCount
+from sgnmt_py import Constraints, Decoder, Fst, KenLm, Lattice, Nmt, Sentence, SetupError, WordCount
 from sgnmt_py.search import drawing
 
 MANY_PIECES = [f" w{number}" for number in range(150)]  # far more than a predictor lists at first
@@ -152,12 +152,25 @@ def test_samples_share_the_work_on_their_prefixes():
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("options", [{}, {"epsilon": 0.3}])
 def test_every_sample_meets_its_constraints(seed, options):
-    required, avoided = ["ab", ["c a", "b"]], ["a c"]
+    required = ["ab", ["c a", "b"]]
     model = ToyModel([" a", " b", " c", "a", "b"], seed, length=9)
-    source = Sentence("x", constraints=required, avoid=avoided)
+    source = Sentence("x", constraints=required)
     drawn = samples([model], source=source, nbest=40, constraints=Constraints(), **options)
-    assert all(satisfies(each.text, required, avoided) for each in drawn)
+    assert all(satisfies(each.text, required) for each in drawn)
     assert len({each.text for each in drawn}) > 3
+
+
+def test_an_avoided_phrase_is_never_drawn():
+    model = ToyModel([" a", " b", " c"], length=3)
+    drawn = samples([model], source=Sentence("x", avoid=["a b"]), nbest=300, constraints=Constraints())
+    assert all(satisfies(each.text, avoid=["a b"]) for each in drawn)
+
+
+def test_a_term_that_the_model_would_inflect_is_held():
+    model = ToyModel([" a", " b", " c", "e"], length=8, likes=["a be c"])
+    source = Sentence("x", constraints=["b"])
+    drawn = samples([model], source=source, nbest=20, constraints=Constraints(), epsilon=0.02)
+    assert all(satisfies(each.text, ["b"]) for each in drawn)
 
 
 def test_a_phrase_lands_where_the_model_would_write_it():
@@ -184,7 +197,8 @@ def test_samples_that_are_cut_or_lost_are_told_of():
     endless = Ranker(Table(0, words="abcdefghijkl", longest=99))
     (cut,) = Decoder([endless], search="sampling", nbest=50, seed=1).decode(["x"])
     assert (cut.status, len(cut.hypotheses)) == ("truncated", 50)
-    (lost,) = Decoder([Ranker(Table(2, holes=0.5))], search="sampling", nbest=50).decode(["x"])
+    clashing = [Fst([Lattice.from_strings(texts)]) for texts in (["a b", "c d"], ["a b", "c e"])]
+    (lost,) = Decoder(clashing, search="sampling", nbest=50).decode(["x"])
     assert lost.status == "truncated"
     assert lost.message.startswith(f"{50 - len(lost.hypotheses)} of 50 samples are missing")
 

@@ -3,24 +3,21 @@
 from contenders import translators
 from contenders.decoding import ours
 from contenders.task import Row, Task, Work
+from sgnmt_py.runtime.searcher import LENGTH_ALLOWANCE, LENGTH_FACTOR
 
 SAMPLES = 64
-_PEER_ROWS = 8  # for each unit of the peer's batch size, which then stands for 1 to 8 sentences
+_BATCH_PER_SENTENCE = 8  # the peer's usual batch sizes then stand for 1 to 8 sentences with all their samples
 
 
-def _sampling(task: Task) -> Work:
-    from sgnmt_py.runtime.searcher import LENGTH_ALLOWANCE, LENGTH_FACTOR
-
-    peer = translators._CTranslate2(task)
-    sources = sorted(enumerate(peer._split(translators.prompts(task))), key=lambda each: -len(each[1]))
-    size = max(1, task.batch * _PEER_ROWS // SAMPLES)
-
-    def sample() -> list[str]:
-        """The limit on length is set for each batch as ours is, since a sample may ramble."""
+class _Sampler(translators._CTranslate2):
+    def translate(self, texts: list[str]) -> list[str]:
+        """The first sample of each. A sample may ramble, so each batch has a limit on length like ours."""
+        sources = sorted(enumerate(self._split(texts)), key=lambda each: -len(each[1]))
+        size = max(1, self._task.batch // _BATCH_PER_SENTENCE)
         pending = {}
         for start in range(0, len(sources), size):
             lines, batch = zip(*sources[start : start + size], strict=True)
-            results = peer._model.translate_batch(
+            results = self._model.translate_batch(
                 batch,
                 beam_size=1,
                 sampling_topk=0,
@@ -29,13 +26,15 @@ def _sampling(task: Task) -> Work:
                 asynchronous=True,
             )
             pending.update(zip(lines, results, strict=True))
-        return [peer._pieces.decode(pending[line].result().hypotheses)[0] for line in range(len(sources))]
+        return [self._pieces.decode(pending[line].result().hypotheses)[0] for line in range(len(texts))]
 
-    return sample
+
+def _sampling(task: Task) -> Work:
+    peer = _Sampler(task)
+    return lambda: peer.translate(translators.prompts(task))
 
 
 ROWS = [
-    Row("CTranslate2", _sampling, translators._convert, sample=8),
+    translators.CTRANSLATE2._replace(start=_sampling, sample=8),
     ours("nmt", f"--decoder sampling --nbest {SAMPLES}", label="sampling"),
-    ours("nmt", f"--decoder sampling --nbest {SAMPLES} --epsilon 0.02", label="sampling, epsilon 0.02"),
 ]

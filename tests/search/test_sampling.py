@@ -162,8 +162,10 @@ def test_every_sample_meets_its_constraints(seed, options):
 
 def test_an_avoided_phrase_is_never_drawn():
     model = ToyModel([" a", " b", " c"], length=3)
-    drawn = samples([model], source=Sentence("x", avoid=["a b"]), nbest=300, constraints=Constraints())
-    assert all(satisfies(each.text, avoid=["a b"]) for each in drawn)
+    decoder = Decoder([model], search="sampling", nbest=300, constraints=Constraints())
+    free, avoiding = decoder.decode(["x", Sentence("x", avoid=["a b"])])
+    assert {satisfies(each.text, avoid=["a b"]) for each in free.hypotheses} == {True, False}
+    assert {satisfies(each.text, avoid=["a b"]) for each in avoiding.hypotheses} == {True}
 
 
 def test_a_term_that_the_model_would_inflect_is_held():

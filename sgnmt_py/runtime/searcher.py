@@ -56,6 +56,9 @@ class Searcher:
         self.reader = next(filter(None, (predictor.reader for predictor in predictors)), None)
         neural = [predictor for predictor in predictors if predictor.is_neural]
         self.batch_rows = min(predictor.batch_rows for predictor in neural or predictors)
+        in_lattice = any(each.space is Space.LATTICE for each in predictors)
+        if in_lattice and settings.search == "beam" and "lattice_threshold" in settings.search_rules:
+            self.batch_rows *= 2  # the threshold leaves about half of the slots empty
         self._weights = weights
         self._applies_constraints = any(each.applies_constraints for each in predictors)
         self._reads_hints = any(each.reads_hints for each in predictors)

@@ -88,7 +88,7 @@ class NBestLists:
         self._lay_out(entries, np.maximum(self.counts, 1))
 
     def best_scores(self) -> Floats:
-        return self._scores[self._offsets[:-1]]
+        return np.maximum.reduceat(self._scores, self._offsets[:-1])
 
     def _make_room(self, counts: Ints) -> None:
         room = np.diff(self._offsets)

@@ -2,6 +2,9 @@
 
 A key stands for one draw, and gives each token its own Gumbel noise. The token with the highest logit plus noise is a
 sample from the softmax of the logits.
+
+Gumbel noise is minus the log of an exponential waiting time. Such times have no memory, so a block of tokens can be
+given its least time first, and its other tokens a further wait. Looking for much noise then skips most blocks.
 """
 
 import hashlib
@@ -11,8 +14,8 @@ import numpy as np
 
 from sgnmt_py.arrays import Floats, Ints, compiled, inlined
 
-_BITS = 53
-_BLOCK = 64  # tokens whose hashes are first looked at together, in vector registers
+_BITS = 52
+_BLOCK = 32
 
 
 def key_of(seed: int, text: str) -> int:
@@ -30,14 +33,37 @@ def _hash(key: int, value: int) -> np.uint64:
 
 
 @inlined
-def _uniform(key: int, token: int) -> np.int64:
-    """From 0 to `2 ** _BITS`. The lower it is, the higher the noise."""
-    return np.int64(_hash(key, token) >> np.uint64(64 - _BITS))
+def _uniform(key: int, value: int) -> float:
+    return (np.int64(_hash(key, value) >> np.uint64(64 - _BITS)) + 0.5) / 2**_BITS
+
+
+@inlined
+def _block_uniform(key: int, block: int) -> float:
+    return _uniform(key, 3 * block)
+
+
+@inlined
+def _first_wait(key: int, block: int) -> float:
+    """The least of a block's waiting times."""
+    return -math.log(_block_uniform(key, block)) / _BLOCK
+
+
+@inlined
+def _first_token(key: int, block: int) -> int:
+    return block * _BLOCK + int(_uniform(key, 3 * block + 1) * _BLOCK)
+
+
+@inlined
+def _further_uniform(key: int, token: int) -> float:
+    """Minus its log is how much longer than the block's first token another one waits."""
+    return _uniform(key, 3 * token + 2)
 
 
 @inlined
 def gumbel(key: int, token: int) -> float:
-    return -math.log(-math.log1p(-(_uniform(key, token) + 0.5) / 2**_BITS))
+    block = token // _BLOCK
+    further = 0.0 if token == _first_token(key, block) else -math.log(_further_uniform(key, token))
+    return -math.log(_first_wait(key, block) + further)
 
 
 @compiled
@@ -63,13 +89,15 @@ def noisier_than(keys: Ints, floors: Floats, tokens: int) -> tuple[Ints, Ints]:
     indices = []
     found = []
     for index, key in enumerate(keys):
-        ceiling = np.int64(-math.expm1(-math.exp(-floors[index])) * 2**_BITS)
-        for start in range(0, tokens, _BLOCK):
-            hits = 0
-            for offset in range(_BLOCK):
-                hits += _uniform(key, start + offset) <= ceiling
-            for token in range(start, min(start + _BLOCK, tokens) if hits else 0):
-                if _uniform(key, token) <= ceiling:
+        longest_wait = math.exp(-floors[index])
+        least_for_block = math.exp(-longest_wait * _BLOCK)
+        for block in range(-(-tokens // _BLOCK)):
+            if _block_uniform(key, block) < least_for_block:
+                continue
+            first = _first_token(key, block)
+            least_uniform = math.exp(_first_wait(key, block) - longest_wait)
+            for token in range(block * _BLOCK, min((block + 1) * _BLOCK, tokens)):
+                if token == first or _further_uniform(key, token) >= least_uniform:
                     indices.append(index)
                     found.append(token)
     return np.array(indices, np.int64), np.array(found, np.int64)

@@ -18,10 +18,11 @@ if TYPE_CHECKING:
     from sgnmt_py.metrics.mbr import Expected
 
 
-def add_choice_options(parser: Parser, *metric_aliases: str) -> None:
+def add_choice_options(parser: Parser, metric: str, *metric_aliases: str) -> None:
     """Those that `sgnmt tune --systems` shares."""
     add = parser.add_argument
-    add("--mbr_metric", *metric_aliases, default="chrf", metavar="NAME", help="chrf (default), bleu, file.py:function")
+    choices = "chrf, bleu or file.py:function (default: %(default)s)"
+    add("--mbr_metric", *metric_aliases, default=metric, metavar="NAME", help=choices)
     add("--temperature", type=float, metavar="T", help="weigh a list's entries by the softmax of their totals over T")
     add("--src_test", metavar="FILE", help="the source, for a metric that reads it")
 
@@ -64,7 +65,7 @@ def _options(argv: list[str]) -> Namespace:
     add("--weights", type=numbers, metavar="W,W", help="one for each file (default: equal)")
     add("--systems", type=comma_list, metavar="NAME,NAME", help="the files that the weights are for, in their order")
     add("--config_file", metavar="FILE", help="these options in YAML, as `sgnmt tune --systems` writes them")
-    add_choice_options(parser, "--metric")
+    add_choice_options(parser, "chrf", "--metric")
     options = parser.parse_args(argv)
     return parser.parse_args(config_arguments(options.config_file) + argv) if options.config_file else options
 

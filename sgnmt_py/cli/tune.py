@@ -51,7 +51,7 @@ def run(argv: list[str]) -> int:
     if own.tokenize and own.metric != "bleu":
         parser.error("--tokenize affects only bleu: leave it out")
     if own.systems:
-        add_choice_options(parser)
+        add_choice_options(parser, own.metric)
         own = parser.parse_args(argv)
         inputs = [*own.systems, *own.ref, *filter(None, [own.src_test]), *metric_files(own.mbr_metric)]
         return _write(own, inputs, partial(_tune_systems, own))

@@ -25,6 +25,7 @@ class _Subsets(NamedTuple):
     rounded: Floats  # the same memory as `keys`
     residuals: Floats  # [members]
     singletons: Ints  # [old states]: the subset of that state alone, with nothing owed
+    grid: float
 
 
 class _Closure(NamedTuple):
@@ -38,18 +39,23 @@ class _Closure(NamedTuple):
 
 
 def construct_subsets(
-    automaton: Automaton, sums: bool, share_mass: bool = False, max_steps: int | None = None
+    automaton: Automaton,
+    sums: bool,
+    share_mass: bool = False,
+    max_steps: int | None = None,
+    grid: float = _RESIDUAL_GRID,
 ) -> Automaton:
     """An automaton without epsilons that has one path for each string, and each state's arcs sorted by label.
 
     A string scores the sum over its paths if `sums`, or else its best path. That total is spread so that an arc scores
-    the best of the arcs that it merges or, with `share_mass`, their summed probability up to 1.
+    the best of the arcs that it merges or, with `share_mass`, their summed probability up to 1. A coarser `grid` gives
+    fewer states, and scores that are slightly off.
     """
     size = automaton.num_arcs + automaton.num_states
     limit = (max_steps or MAX_STEPS) + MAX_STEPS_PER_ARC * size
     steps = 4 * size
     while True:
-        complete, arrays = _construct(*automaton.arrays, sums, share_mass, steps)
+        complete, arrays = _construct(*automaton.arrays, sums, share_mass, steps, grid)
         if complete:
             return Automaton(*arrays)
         if steps == limit:
@@ -66,11 +72,19 @@ def plus(first: float, second: float, sums: bool) -> float:
 
 @compiled
 def _construct(
-    offsets: Ints, labels: Ints, targets: Ints, scores: Floats, finals: Floats, sums: bool, share_mass: bool, steps: int
+    offsets: Ints,
+    labels: Ints,
+    targets: Ints,
+    scores: Floats,
+    finals: Floats,
+    sums: bool,
+    share_mass: bool,
+    steps: int,
+    grid: float,
 ) -> tuple[bool, tuple[Ints, Ints, Ints, Floats, Floats]]:
     """Whether `steps` sufficed, and if so the new arrays. A step is an arc or a state that is looked at."""
     old = ArcArrays(offsets, labels, targets, scores, finals)
-    subsets = _first_subset(len(finals), steps)
+    subsets = _first_subset(len(finals), steps, grid)
     table = new_table(2 * len(finals))
     closure = _Closure(
         np.empty(len(finals), np.int64),
@@ -113,7 +127,7 @@ def _construct(
 
 
 @compiled
-def _first_subset(num_states: int, room: int) -> _Subsets:
+def _first_subset(num_states: int, room: int, grid: float) -> _Subsets:
     """The start state alone, and room for more members."""
     keys = np.empty(2 * room, np.int64)
     subsets = _Subsets(
@@ -122,6 +136,7 @@ def _first_subset(num_states: int, room: int) -> _Subsets:
         keys.view(np.float64),
         np.empty(room),
         np.empty(num_states, np.int64),
+        grid,
     )
     for state in range(num_states):
         subsets.singletons[state] = EMPTY
@@ -222,7 +237,7 @@ def _take_out_score(subsets: _Subsets, new: int, share_mass: bool) -> float:
         score = min(score, 0.0)
     for member in _members(subsets, new):
         subsets.residuals[member] -= score
-        subsets.rounded[2 * member + 1] = np.rint(subsets.residuals[member] * _RESIDUAL_GRID) + 0.0  # never -0.0
+        subsets.rounded[2 * member + 1] = np.rint(subsets.residuals[member] * subsets.grid) + 0.0  # never -0.0
     return score
 
 

@@ -9,6 +9,10 @@ from sgnmt_py.lattices.framing import with_boundaries
 from sgnmt_py.lattices.lattice import EPSILON, Lattice, ascending_labels, build_lattice, stack
 from sgnmt_py.lattices.minimising import minimise
 from sgnmt_py.lattices.operations import determinise, push, scaled
+from sgnmt_py.lattices.subsets import construct_subsets
+
+_MOST_EXACT_STEPS = 200_000
+_SHARES_PER_NAT = 16.0
 
 
 def union(lattices: Sequence[Lattice], weights: Sequence[float], scale: float = 1.0) -> Lattice:
@@ -40,4 +44,13 @@ def union(lattices: Sequence[Lattice], weights: Sequence[float], scale: float = 
         words=words,
         sums=True,
     )
-    return minimise(determinise(with_boundaries(mixture)))
+    return minimise(_determinised(with_boundaries(mixture)))
+
+
+def _determinised(mixture: Lattice) -> Lattice:
+    """A state must know each system's share of its prefix, and where systems overlap widely, all shares differ."""
+    try:
+        return determinise(mixture, _MOST_EXACT_STEPS)
+    except InputError:
+        rounded = construct_subsets(mixture, sums=True, share_mass=True, grid=_SHARES_PER_NAT)
+        return Lattice(*rounded.arrays, words=mixture.words, sums=True)

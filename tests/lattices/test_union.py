@@ -41,3 +41,17 @@ def test_the_command_keeps_the_sets_in_step_past_a_failure(tmp_path, monkeypatch
     assert main(["lattice", "union", "a%d.fst", "b%d.fst", "--with", "b%d.fst"]) == 2
     assert main(["lattice", "union", "a%d.fst", "c%d.fst", "--with", "b1.fst"]) == 2
     assert "b1.fst has 1 lattices but a%d.fst has 3" in capsys.readouterr().err
+
+
+def test_lattices_that_overlap_everywhere_stay_small():
+    """Their exact mixture would need a state for each of the 2 ** 40 prefixes."""
+    costs = np.random.default_rng(0).uniform(0, 1, (2, 40, 2))  # [lattices, places, words]
+    lattices = [
+        Lattice.from_arcs((at, at + 1, "ab"[word], cost) for (at, word), cost in np.ndenumerate(each)) for each in costs
+    ]
+    log_probabilities = -costs - np.logaddexp.reduce(-costs, axis=2, keepdims=True)
+    joined = union(lattices, [1, 1])
+    assert joined.num_arcs < 30_000
+    for text, score in joined.best_strings(20):
+        totals = log_probabilities[:, np.arange(40), ["ab".index(word) for word in text.split()]].sum(axis=1)
+        assert score == pytest.approx(np.logaddexp(*totals) - math.log(2), abs=0.2)

@@ -57,11 +57,15 @@ class Decoder:
             weights = [*weights, 1.0]
         labels = numbered_labels(predictors)[:listed]
         self.weights = dict(zip(labels, weights, strict=False))
-        self.settings = search_settings(replace(options or SearchOptions(), **search_options), predictors)
+        options = replace(options or SearchOptions(), **search_options)
+        self.settings = search_settings(options, predictors)
         self.vocabulary = shared_vocabulary(predictors)
         self.predictors = [bound(predictor, self.vocabulary) for predictor in predictors]
 
         self._searcher = Searcher(self.predictors, np.array(weights), labels, self.settings)
+        without_abstainers = search_settings(options, [each for each in predictors if not each.may_abstain])
+        if without_abstainers != self.settings:
+            self._searcher.if_abstained = Searcher(self.predictors, np.array(weights), labels, without_abstainers)
         markup = Markup(copy_patterns) if copy else None
         self._translator = Translator(self._searcher, labels, split_sentences, markup)
         self._scheduler = Scheduler(self._translator.translate, self._searcher, threads, batch_size)

@@ -33,7 +33,7 @@ _OPTIONS = {
 }
 _VALUES = {
     "decoder (simpledfs|restarting|simplelendfs)": "use dfs",
-    "decoder (.+beam|flip|bucket|bigramgreedy)": "use beam, with the ngramc predictor for MBR",
+    "decoder (.+beam|flip|bucket|bigramgreedy)": "use beam, or mbr",
     "combination_scheme bayesian.*": "use sum, with weights from sgnmt tune",
     "closed_vocabulary_normalization non_zero": "use none",
     "input_method shell": "use stdin, which answers each line at once",

@@ -52,6 +52,8 @@ class Searcher:
     ) -> None:
         self.predictors = predictors
         self.settings = settings
+        self.if_abstained: Searcher | None = None
+        """Searches the sentences on which every predictor that may abstain does."""
         self.vocabulary = predictors[0].vocabulary
         self.reader = next(filter(None, (predictor.reader for predictor in predictors)), None)
         neural = [predictor for predictor in predictors if predictor.is_neural]
@@ -64,7 +66,8 @@ class Searcher:
         self._reads_hints = any(each.reads_hints for each in predictors)
         # Lattices come first, then others that restrict, then constraints: each notes in the job what later ones need.
         turns = [(not each.restricts, each.space is Space.OPEN, not each.applies_constraints) for each in predictors]
-        self._preparing_order = sorted(range(len(predictors)), key=turns.__getitem__)
+        memories_first = sorted(range(len(predictors)), key=lambda index: not predictors[index].is_memory)
+        self._preparing_order = sorted(memories_first, key=turns.__getitem__)
         self._results = ResultBuilder(self.vocabulary, names)
         self._search_settings = settings.for_candidates or settings
         self._chooser = Chooser(settings, self.vocabulary) if settings.for_candidates else None
@@ -86,10 +89,19 @@ class Searcher:
             except InputError as error:
                 results[number] = Result(lines[number].id, "failed", message=str(error))
             if tasks and (rows >= self.batch_rows or number == longest_first[-1]):
-                results.update(zip(tasks, self._search_within_memory(list(tasks.values()), cancelled), strict=True))
+                for searcher, own in self._by_searcher(tasks).items():
+                    results.update(zip(own, searcher._search_within_memory(list(own.values()), cancelled), strict=True))
                 tasks = {}
                 rows = 0
         return [results[number] for number in range(len(lines))]
+
+    def _by_searcher(self, tasks: dict[int, _Task]) -> dict["Searcher", dict[int, _Task]]:
+        may_abstain = [index for index, each in enumerate(self.predictors) if each.may_abstain]
+        groups: dict[Searcher, dict[int, _Task]] = {}
+        for number, task in tasks.items():
+            all_abstain = all(task.prepared[index] is None for index in may_abstain)
+            groups.setdefault((all_abstain and self.if_abstained) or self, {})[number] = task
+        return groups
 
     def can_prepare(self, line: Line) -> bool:
         """False if, for one, no string of its lattice meets its constraints."""

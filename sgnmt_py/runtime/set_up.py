@@ -23,8 +23,9 @@ MAX_OPEN_EXPANSIONS = 10_000  # over a neural model's whole vocabulary, where ea
 _CONSTRAINED_SEARCHES = ("grid", "dba")
 _EXACT_NEURAL_ROWS = 8  # scoring a few prefixes of a sentence together costs some expansions and saves much time
 
-_MBR_SIZE = 32
-_MBR_EPSILON = 0.02  # Freitag et al. 2023
+_MBR_SIZE = 64
+_MBR_EPSILON = 0.02
+_MBR_TEMPERATURE = 0.8  # of its samples; chosen on newstest2013 and Multi30k's dev set
 _MBR_OPTIONS = ("mbr_from", "mbr_size", "mbr_metric")
 _SAMPLING_OPTIONS = ("temperature", "epsilon", "top_p", "seed")
 _BEAM_OPTIONS = ("beam", "early_stopping", "hypo_recombination", "search_rules")
@@ -107,7 +108,11 @@ def _mbr_settings(options: SearchOptions, predictors: Sequence[Predictor], kinds
     source = options.mbr_from or "samples"
     size = _MBR_SIZE if options.mbr_size is None else options.mbr_size
     searches: dict[str, dict[str, Any]] = {
-        "samples": {"search": "sampling", "epsilon": _MBR_EPSILON if options.epsilon is None else options.epsilon},
+        "samples": {
+            "search": "sampling",
+            "epsilon": _MBR_EPSILON if options.epsilon is None else options.epsilon,
+            "temperature": options.temperature or _MBR_TEMPERATURE,
+        },
         "beam": {"search": None, "beam": size, "temperature": None},
         "lattice": {"search": "dfs", "temperature": None},
     }

@@ -57,7 +57,8 @@ def common_words(hypotheses, references, sources):
 
 
 def test_it_chooses_among_the_samples_of_that_seed():
-    drawn = Counter(each.text for each in decoded([model()], search="sampling", nbest=40, epsilon=0.02, seed=3))
+    samples = decoded([model()], search="sampling", nbest=40, temperature=0.8, epsilon=0.02, seed=3)
+    drawn = Counter(each.text for each in samples)
     chosen = decoded([model()], search="mbr", mbr_size=40, nbest=0, seed=3, mbr_metric=common_words)
     wanted = {text: np.mean(common_words([text] * 40, list(drawn.elements()), ["x"])) for text in drawn}
     assert {each.text: each.score for each in chosen} == pytest.approx(wanted)

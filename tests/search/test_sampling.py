@@ -217,7 +217,7 @@ def test_samples_that_are_cut_or_lost_are_told_of():
         ({"search": "sampling", "top_p": 0}, "top_p must be"),
         ({"search": "mbr", "mbr_from": "beam", "seed": 1}, "seed has no effect without sampling"),
         ({"search": "mbr", "mbr_from": "lattice"}, "needs a lattice"),
-        ({"search": "mbr", "nbest": 33}, "to mbr_size"),
+        ({"search": "mbr", "nbest": 65}, "to mbr_size"),
         ({"search": "mbr", "mbr_metric": "comet"}, "there is no metric 'comet'"),
     ],
 )

@@ -2,7 +2,7 @@
 
 from contenders import translators
 from contenders.decoding import ours
-from contenders.task import Row, Task, Work
+from contenders.task import Task, Work
 from sgnmt_py.runtime.searcher import LENGTH_ALLOWANCE, LENGTH_FACTOR
 
 SAMPLES = 64
@@ -11,7 +11,7 @@ _BATCH_PER_SENTENCE = 8  # the peer's usual batch sizes then stand for 1 to 8 se
 
 class _Sampler(translators._CTranslate2):
     def translate(self, texts: list[str]) -> list[str]:
-        """The best sample of each, as it sorts them. A sample may ramble, so each batch has a limit on length like ours."""
+        """The likeliest sample of each. Samples may ramble, so each batch has a limit on length like ours."""
         sources = sorted(enumerate(self._split(texts)), key=lambda each: -len(each[1]))
         size = max(1, self._task.batch // _BATCH_PER_SENTENCE)
         pending = {}

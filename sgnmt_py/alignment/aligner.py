@@ -91,7 +91,7 @@ class Aligner:
     def _remember(self, keys: Ints, counts: Floats) -> None:
         likely = counts > _LEAST_REMEMBERED_COUNT
         keys, places = np.unique(np.append(self._keys, keys[likely]), return_inverse=True)
-        counts = np.bincount(places, np.append(self._counts, counts[likely]))
+        counts = np.bincount(places, np.append(self._counts, counts[likely])).astype(np.float64)
         kept = counts > (np.sort(counts)[-_REMEMBERED] if len(counts) > _REMEMBERED else 0)
         self._keys, self._counts = keys[kept], counts[kept]
 

@@ -86,7 +86,7 @@ def _train(options: argparse.Namespace, log: Callable[[str], None]) -> int:
         raise SetupError(f"--{name} has no effect without --dev_src: add that, or drop the option")
     from sgnmt_py.alignment.pairs import read_pairs, stream_pairs
     from sgnmt_py.hiero.model import model_draft
-    from sgnmt_py.hiero.training import train, tuned
+    from sgnmt_py.hiero.training import MAX_NGRAMS, train, tuned
 
     inputs = filter(None, [options.src, options.trg, options.dev_src, options.dev_trg, *options.alignments])
     with model_draft(options.out, "--out", inputs) as draft:
@@ -95,8 +95,8 @@ def _train(options: argparse.Namespace, log: Callable[[str], None]) -> int:
         pairs = partial(stream_pairs, options.src, options.trg, *languages)
         if not any(LineFile(path).is_stream for path in filter(None, [options.src, options.trg])):
             log(f"checked {sum(1 for _ in pairs()):,} pairs")  # A fault in the last line is found in seconds.
-        pruning = _given(options, "max_ngrams")
-        model = train(pairs(), *languages, options.tokenised, options.alignments, options.order, log, **pruning)
+        max_ngrams = options.max_ngrams or MAX_NGRAMS
+        model = train(pairs(), *languages, options.tokenised, options.alignments, options.order, log, max_ngrams)
         if dev:
             model = tuned(model, dev, log=log, **_given(options, "rounds", "threads"))
         model.write(draft)

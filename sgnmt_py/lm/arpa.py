@@ -191,4 +191,4 @@ class _Reader:
         for order in self.announced:
             self._check_count(order)
         growing = self._started()
-        return Ngrams(growing.words, growing.levels.trie(), probabilities=True)
+        return Ngrams(growing.words, growing.levels.trie())

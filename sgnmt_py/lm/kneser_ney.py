@@ -57,7 +57,7 @@ class KneserNey:
             own["backoff"] = self._backoffs[index]
         nodes["suffix"][0] = NONE
         find_children(nodes, nodes["suffix"].copy())
-        return Ngrams(self._words, nodes, probabilities=True)
+        return Ngrams(self._words, nodes)
 
     def arpa(self) -> Iterator[bytes]:
         sizes = "".join(f"ngram {order}={len(level.words)}\n" for order, level in enumerate(self._levels, 1))
@@ -74,7 +74,7 @@ class KneserNey:
                 yield "".join(map(line.format, scores, texts, backoffs)).encode()
         yield b"\n\\end\\\n"
 
-    def _rows(self, order: int, ngrams: Ints) -> Ints:
+    def _rows(self, order: int, ngrams: Ints | Int32s) -> Int32s:
         """[ngrams, order]: their words."""
         columns = []
         for level in reversed(self._levels[:order]):

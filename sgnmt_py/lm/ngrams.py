@@ -1,8 +1,7 @@
-"""Back-off language models and n-gram rewards as one kind of automaton, in one flat table.
+"""A back-off language model as an automaton, in one flat table.
 
 Each node is an n-gram, and so both the arc that scores its last word and a context. A word with no arc is tried again
-from the context's longest suffix, at the price of its back-off. Rewards have no back-offs, and each of their arcs
-carries the sum of the n-grams that it completes.
+from the context's longest suffix, at the price of its back-off.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,7 +14,7 @@ import numpy as np
 from sgnmt_py.arrays import Floats, Ints, compiled, inlined, int64
 from sgnmt_py.lm.masses import STRIDE, highest_score, is_context, running_masses, summed
 from sgnmt_py.lm.model import Contexts, WordModel
-from sgnmt_py.lm.trie import NONE, Table, build_trie, child, children, join_tries, lower_bound, node_type
+from sgnmt_py.lm.trie import NONE, Table, build_trie, child, children, join_tries, node_type
 from sgnmt_py.lm.words import START, WordList
 
 NODE = node_type("suffix", "score backoff")
@@ -25,12 +24,12 @@ _ROWS_AT_ONCE = 2048  # enough to overlap their waits for memory, and few enough
 
 
 class NgramList(NamedTuple):
-    """N-grams whose words are laid end to end. Without `backoffs` they are rewards."""
+    """N-grams whose words are laid end to end."""
 
     words: Ints
     lengths: Ints
     scores: Floats
-    backoffs: Floats | None = None
+    backoffs: Floats
 
     @staticmethod
     def of_one_order(words: Ints, scores: Floats, backoffs: Floats) -> "NgramList":
@@ -49,9 +48,8 @@ def trie_of(ngrams: NgramList, dtype: np.dtype[Any] = NODE) -> Table:
     np.maximum.at(best, ends, ngrams.scores)
     nodes["score"] = best
     nodes["suffix"] = parents
-    if ngrams.backoffs is not None:
-        counts = ngrams.scores == best[ends]
-        nodes["backoff"][ends[counts]] = ngrams.backoffs[counts]
+    counts = ngrams.scores == best[ends]
+    nodes["backoff"][ends[counts]] = ngrams.backoffs[counts]
     return nodes
 
 
@@ -61,14 +59,11 @@ class Ngrams(WordModel):
     A language model must have a unigram for `<unk>`, and no back-offs in its highest order.
     """
 
-    def __init__(self, words: WordList, nodes: Table, probabilities: bool) -> None:
+    def __init__(self, words: WordList, nodes: Table) -> None:
         self.words = words
         self.nodes = nodes
-        self.probabilities = probabilities
-        _link(nodes, probabilities)
-        if not probabilities:
-            self.highest = float(nodes["score"].max(initial=0, where=nodes["label"] != START))
-        elif nodes["backoff"].max() > 0:  # Nothing else can lift a score above 0.
+        _link(nodes)
+        if nodes["backoff"].max() > 0:  # Nothing else can lift a score above 0.
             self.highest = highest_score(nodes)
 
     @staticmethod
@@ -76,7 +71,7 @@ class Ngrams(WordModel):
         """The n-grams' words are indices into `names`."""
         words = WordList(names)
         nodes = trie_of(ngrams._replace(words=words.ids(names)[ngrams.words]))
-        return Ngrams(words, nodes, probabilities=ngrams.backoffs is not None)
+        return Ngrams(words, nodes)
 
     @property
     def masses(self) -> Floats:
@@ -105,9 +100,7 @@ class _NgramContexts(Contexts):
         return _score(self.nodes, contexts, words, np.ones(len(contexts), np.int64) if counts is None else counts)
 
     def look_ahead(self, contexts: Ints, lows: Ints, highs: Ints) -> Floats:
-        if self.models[0].probabilities:
-            return summed(self.nodes, self._masses, contexts, lows, highs)
-        return _best(self.nodes, contexts, lows, highs)
+        return summed(self.nodes, self._masses, contexts, lows, highs)
 
     @cached_property
     def _masses(self) -> Floats:
@@ -162,7 +155,7 @@ def _find_arcs(nodes: Table, contexts: Ints, words: Ints) -> tuple[Floats, Ints]
 
 
 @compiled
-def _link(nodes: Table, probabilities: bool) -> None:
+def _link(nodes: Table) -> None:
     """Shorter n-grams come first, as the longer ones back off through them."""
     nodes[0].suffix = NONE
     nodes[0].score = 0.0
@@ -173,12 +166,12 @@ def _link(nodes: Table, probabilities: bool) -> None:
     while level < len(nodes):
         next_level = int64(nodes[level].first)
         for start in range(level, next_level, _ROWS_AT_ONCE):
-            _link_part(nodes, start, min(start + _ROWS_AT_ONCE, next_level), probabilities)
+            _link_part(nodes, start, min(start + _ROWS_AT_ONCE, next_level))
         level = next_level
 
 
 @compiled
-def _link_part(nodes: Table, start: int, end: int, probabilities: bool) -> None:
+def _link_part(nodes: Table, start: int, end: int) -> None:
     """Also scores the contexts that a pruned model leaves out, as backing off would."""
     contexts = np.empty(end - start, np.int64)
     words = np.empty(end - start, np.int64)
@@ -190,8 +183,6 @@ def _link_part(nodes: Table, start: int, end: int, probabilities: bool) -> None:
         node = nodes[start + row]
         if node.score == -np.inf:
             node.score = nodes[node.suffix].backoff + scores[row]
-        elif not probabilities:
-            node.score += scores[row]
         node.suffix = suffixes[row]
 
 
@@ -221,19 +212,3 @@ def _score(nodes: Table, contexts: Ints, words: Ints, counts: Ints) -> tuple[Flo
                 count += places[row] < ends[row]
             rows = rows[:count]
     return totals, contexts
-
-
-@compiled
-def _best(nodes: Table, contexts: Ints, lows: Ints, highs: Ints) -> Floats:
-    scores = np.empty(len(contexts))
-    for row in range(len(contexts)):
-        context, best = contexts[row], 0.0
-        while context != NONE:
-            node = nodes[context]
-            arc = lower_bound(nodes, node.first, node.end, lows[row])
-            while arc < node.end and nodes[arc].label < highs[row]:
-                best = max(best, nodes[arc].score)
-                arc += 1
-            context = node.suffix
-        scores[row] = best
-    return scores

@@ -99,7 +99,14 @@ def _tune_systems(own: Namespace) -> _Tuned:
 
 
 def _summary(metric: str, before: float, after: float, sentences: int) -> str:
-    return f"{_name(metric)} went from {before:#.4g} to {after:#.4g} on {sentences} dev sentences"
+    return (
+        f"{_name(metric)} went from {_figure(metric, before)} to {_figure(metric, after)} on {sentences} dev sentences"
+    )
+
+
+def _figure(metric: str, score: float) -> str:
+    """A plug-in's scale is its own."""
+    return f"{score:#.4g}" if metric_files(metric) else f"{score:.2f}"
 
 
 def _name(metric: str) -> str:
@@ -117,7 +124,7 @@ def _tune(experiment: Experiment) -> _Tuned:
     def report(trial: "Trial") -> None:
         scores.append(trial.score)
         tuned = " ".join(f"--{name} {_text(value)}" for name, value in _tuned(trial, system, options).items())
-        experiment.say(f"{_name(own.metric)} {trial.score:#.4g}  {tuned}")
+        experiment.say(f"{_name(own.metric)} {_figure(own.metric, trial.score)}  {tuned}")
 
     best = tune_system(system, corpus, own.metric, rounds=own.rounds, seed=own.seed, on_trial=report)
     summary = _summary(own.metric, scores[0], best.score, len(corpus.lines))

@@ -27,7 +27,7 @@ class Chooser:
         """Replace each sentence's list by its `nbest` texts with the best expected metric, which is now their score."""
         entries = batch.nbest.entries()
         outputs = batch.tree.outputs(entries.nodes)
-        are_samples = self._settings.mbr_from == "samples"
+        are_samples = batch.settings.search == "sampling"
         places: list[int] = []
         scores: list[float] = []
         for job, (start, end) in zip(jobs, pairwise(offsets_of(batch.nbest.counts).tolist()), strict=True):

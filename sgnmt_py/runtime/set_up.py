@@ -4,12 +4,19 @@ import copy
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from sgnmt_py.errors import SetupError
 from sgnmt_py.predictors.contract import Predictor, Space
 from sgnmt_py.predictors.retokenised import Retokenised
+from sgnmt_py.runtime.sampling_options import (
+    candidate_options,
+    mbr_refusals,
+    mbr_settings,
+    sampling_choices,
+    sampling_refusals,
+)
 from sgnmt_py.search.exact import EXACT_SEARCHES
 from sgnmt_py.search.rules import NEEDS, RULES
 from sgnmt_py.search.settings import SearchOptions, Settings
@@ -22,13 +29,6 @@ MAX_EXPANSIONS = 100_000
 MAX_OPEN_EXPANSIONS = 10_000  # over a neural model's whole vocabulary, where each leaves far more on the agenda
 _CONSTRAINED_SEARCHES = ("grid", "dba")
 _EXACT_NEURAL_ROWS = 8  # scoring a few prefixes of a sentence together costs some expansions and saves much time
-
-_MBR_SIZE = 64
-_MBR_EPSILON = 0.02
-_MBR_TEMPERATURE = 0.8  # of its samples; chosen on newstest2013 and Multi30k's dev set
-_MBR_OPTIONS = ("mbr_from", "mbr_size", "mbr_metric")
-_SAMPLING_OPTIONS = ("temperature", "epsilon", "top_p", "seed")
-_BEAM_OPTIONS = ("beam", "early_stopping", "hypo_recombination", "search_rules")
 
 
 def shared_vocabulary(predictors: Sequence[Predictor]) -> Vocabulary:
@@ -80,8 +80,9 @@ def search_settings(options: SearchOptions, predictors: Sequence[Predictor]) -> 
     kinds = _Kinds.of(predictors)
     search = _default_search(options, kinds) if options.search is None else options.search
     if search == "mbr":
-        return _mbr_settings(options, predictors, kinds)
-    _refuse(_refusals(options, search, kinds) | _sampling_refusals(options, search))
+        _refuse(mbr_refusals(options, kinds.in_lattice))
+        return mbr_settings(options, search_settings(candidate_options(options), predictors))
+    _refuse(_refusals(options, search, kinds) | sampling_refusals(options, search))
     if not any(predictor.proposes for predictor in predictors):
         names = ", ".join(sorted({label_of(predictor) for predictor in predictors}))
         raise SetupError(f"{names} can only score what others propose: add nmt, fst, forced or forcedlst")
@@ -95,50 +96,8 @@ def search_settings(options: SearchOptions, predictors: Sequence[Predictor]) -> 
         "search_rules": _rule_names(options.search_rules),
         "max_node_expansions": options.max_node_expansions
         or (MAX_OPEN_EXPANSIONS if is_open_neural else MAX_EXPANSIONS),
-        "temperature": options.temperature or 1.0,
-        "epsilon": options.epsilon or 0.0,
-        "top_p": options.top_p or 1.0,
-        "seed": options.seed or 0,
     }
-    return Settings(**vars(options) | choices)
-
-
-def _mbr_settings(options: SearchOptions, predictors: Sequence[Predictor], kinds: "_Kinds") -> Settings:
-    """Those of the search for candidates, under MBR's own name and size of list."""
-    source = options.mbr_from or "samples"
-    size = _MBR_SIZE if options.mbr_size is None else options.mbr_size
-    searches: dict[str, dict[str, Any]] = {
-        "samples": {
-            "search": "sampling",
-            "epsilon": _MBR_EPSILON if options.epsilon is None else options.epsilon,
-            "temperature": options.temperature or _MBR_TEMPERATURE,
-        },
-        "beam": {"search": None, "beam": size, "temperature": None},
-        "lattice": {"search": "dfs", "temperature": None},
-    }
-    _refuse(
-        {
-            f"mbr_from is one of {', '.join(searches)}, not {source!r}": source not in searches,
-            "mbr_from lattice needs a lattice or list: add fst or forcedlst": source == "lattice"
-            and not kinds.in_lattice,
-            f"mbr_size must be from 1 to {MAX_BEAM:,}, not {size}": not 1 <= size <= MAX_BEAM,
-            "mbr takes the number of its candidates from mbr_size: leave the beam out": options.beam is not None,
-            f"nbest must be from 0 (all) to mbr_size, which is {size}": not 0 <= options.nbest <= size,
-        }
-        | _sampling_range_refusals(options)
-    )
-    changes: dict[str, Any] = dict.fromkeys(_MBR_OPTIONS) | {"nbest": size} | searches[source]
-    candidates = search_settings(replace(options, **changes), predictors)
-    return replace(
-        candidates,
-        search="mbr",
-        nbest=options.nbest,
-        temperature=options.temperature or 1.0,
-        mbr_from=source,
-        mbr_size=size,
-        mbr_metric=options.mbr_metric,
-        for_candidates=candidates,
-    )
+    return Settings(**vars(options) | choices | sampling_choices(options))
 
 
 @dataclass(frozen=True)
@@ -198,34 +157,6 @@ def _refuse(refusals: dict[str, bool]) -> None:
     for message, applies in refusals.items():
         if applies:
             raise SetupError(message)
-
-
-def _sampling_refusals(options: SearchOptions, search: str) -> dict[str, bool]:
-    samples = search == "sampling"
-    inert = {
-        **dict.fromkeys(_MBR_OPTIONS, "without mbr"),
-        **dict.fromkeys(_BEAM_OPTIONS if samples else (), "in sampling"),
-        **dict.fromkeys(() if samples else _SAMPLING_OPTIONS, "without sampling"),
-    }
-    return {
-        **{
-            f"{name} has no effect {where}: leave it out": getattr(options, name) != getattr(SearchOptions, name)
-            for name, where in inert.items()
-        },
-        f"nbest is the number of samples, from 1 to {MAX_BEAM:,}": samples and not 1 <= options.nbest <= MAX_BEAM,
-        **_sampling_range_refusals(options),
-    }
-
-
-def _sampling_range_refusals(options: SearchOptions) -> dict[str, bool]:
-    temperature, epsilon, top_p = options.temperature, options.epsilon, options.top_p
-    return {
-        f"temperature must be from 1e-6 to 1e6, not {temperature}": (
-            temperature is not None and not 1e-6 <= temperature <= 1e6
-        ),
-        f"epsilon is a probability from 0 to 1, not {epsilon}": epsilon is not None and not 0 <= epsilon <= 1,
-        f"top_p must be above 0 and at most 1, not {top_p}": top_p is not None and not 0 < top_p <= 1,
-    }
 
 
 def _refusals(options: SearchOptions, search: str, kinds: _Kinds) -> dict[str, bool]:

@@ -32,6 +32,7 @@ def run(argv: list[str]) -> int:
 
     with FileDraft(own.out, "--out", [path, *input_paths(options)]) as draft:
         catalogue = Catalogue(path)
+        catalogue.check_replaces_no_work(own.out)
         with redirect_stdout(sys.stderr):  # what a plug-in prints must not enter the file
             is_complete = _fill(catalogue, options)
         draft.write([catalogue.content()])

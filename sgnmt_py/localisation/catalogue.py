@@ -2,11 +2,12 @@
 
 import codecs
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sgnmt_py.decoder import Decoder
 from sgnmt_py.errors import InputError, SetupError
-from sgnmt_py.files import PathLike, open_bytes, printable
+from sgnmt_py.files import LineFile, PathLike, open_bytes, printable
 from sgnmt_py.localisation.languages import agree
 from sgnmt_py.localisation.message import Format, Message
 from sgnmt_py.localisation.shortcuts import marks_in_use
@@ -68,7 +69,19 @@ class Catalogue:
     def content(self) -> bytes:
         return self._format.content()
 
+    def check_replaces_no_work(self, path: PathLike) -> None:
+        """Translators review the output of a run, and the same command once more would undo that."""
+        if not os.path.isfile(path) or LineFile(path).is_stream:
+            return
+        with suppress(InputError):  # what is no catalogue has no translations
+            if lost := Catalogue(path)._format.human_translations() - self._format.human_translations():
+                raise SetupError(
+                    f"{path} has translations that {self.path} lacks, such as {min(lost)!r:.60}: "
+                    "give that file as the input, or write to another"
+                )
+
     def write(self, path: PathLike) -> None:
+        self.check_replaces_no_work(path)
         write_file(os.fspath(path), [self.content()])
 
     def _pairs_of(self, decoder: Decoder) -> list[tuple[str | None, str | None]]:

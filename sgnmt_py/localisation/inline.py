@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections import defaultdict
 from typing import TypeAlias
 
 from lxml import etree
@@ -12,6 +13,7 @@ Element: TypeAlias = etree._Element
 
 _CONTAINERS = ("g", "pc", "mrk")  # their content is text. That of `ph`, `bpt` and the like is code
 _OPENER_OF = {"ept": "bpt", "ex": "bx", "ec": "sc", "em": "sm"}
+_ANGULAR_TAG = re.compile(r"(START|CLOSE)_(\w+?)(?:_\d+)?")  # the id of an `x`
 _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _INDENTATION = re.compile(r"(?<!\s)\s*\n[ \t]+")
 
@@ -33,7 +35,7 @@ class Inline:
             self._prefix += "t"
         self._nodes: dict[str, Element] = {}  # by the tag that stands for each
         self._ends: set[str] = set()  # the tags that end a container
-        self._open_pairs: dict[tuple[str, str | None], str] = {}
+        self._open_pairs: dict[tuple[str, str], list[str]] = defaultdict(list)  # labels, the innermost last
         self._closers: dict[str, str] = {}  # the opening tag of each closing one
         text = self._flattened(source)
         self.text = text if inherited(source, _SPACE) == "preserve" else _INDENTATION.sub(" ", text)
@@ -42,16 +44,17 @@ class Inline:
         return (element.text or "") + "".join(self._tagged(child) + (child.tail or "") for child in element)
 
     def _tagged(self, node: Element) -> str:
-        kind, label = name_of(node), f"{self._prefix}{len(self._nodes)}"
-        pair = node.get("startRef") or node.get("rid") or node.get("id")
+        label = f"{self._prefix}{len(self._nodes)}"
+        kind, pair = _kind_and_pair(node)
         if _is_container(node):
             self._nodes[f"<{label}>"] = node
             self._ends.add(f"</{label}>")
             return f"<{label}>{self._flattened(node)}</{label}>"
         if kind in _OPENER_OF.values():
-            self._open_pairs[kind, pair] = label
+            self._open_pairs[kind, pair].append(label)
             tag = f"<{label}>"
-        elif opener := self._open_pairs.pop((_OPENER_OF.get(kind, ""), pair), None):
+        elif openers := self._open_pairs[_OPENER_OF.get(kind, ""), pair]:
+            opener = openers.pop()
             tag = f"</{opener}>"
             self._closers[tag] = f"<{opener}>"
         else:
@@ -62,6 +65,8 @@ class Inline:
 
     def rebuilt(self, translation: str) -> Element:
         """An element that has the translation as its content. Raises InputError unless all tags are there and nest."""
+        if any(name_of(node) == "sm" and node.get("translate") == "no" for node in self._nodes.values()):
+            raise InputError("the text that its <sm> protects cannot be copied")
         parts = re.split(rf'(</?{self._prefix}\d+/?>|<br id="{self._prefix}\d+"/>)', translation)
         places = {tag: place for place, tag in enumerate(parts[1::2])}
         if sorted(parts[1::2]) != sorted([*self._nodes, *self._ends]):
@@ -87,6 +92,14 @@ class Inline:
                 element.text = text
                 opened.append((tag, element))
         return root
+
+
+def _kind_and_pair(node: Element) -> tuple[str, str]:
+    """The second is what a start has in common with its end. Angular writes both as `x`, with telling ids."""
+    kind = name_of(node)
+    if kind == "x" and (tag := _ANGULAR_TAG.fullmatch(node.get("id", ""))):
+        return "bx" if tag[1] == "START" else "ex", tag[2]
+    return kind, node.get("startRef") or node.get("rid") or node.get("id") or ""
 
 
 def _is_container(node: Element) -> bool:

@@ -36,5 +36,9 @@ class Format(ABC):
         """All source strings, translated or not."""
 
     @abstractmethod
+    def human_translations(self) -> set[str]:
+        """The targets that are not marked as `fill` marks them."""
+
+    @abstractmethod
     def content(self) -> bytes:
         """The file as it now stands."""

@@ -1,40 +1,28 @@
 """gettext's PO files and templates, through translate-toolkit."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import regex
 from translate.lang.data import get_language
-from translate.storage.pypo import pofile
 
 from sgnmt_py.errors import InputError
 from sgnmt_py.localisation.languages import base_language
 from sgnmt_py.localisation.message import Format, Message
 from sgnmt_py.localisation.plurals import PluralRule
+from sgnmt_py.localisation.po_text import PoText
 
 _PRINTF_LANGUAGES = "c objc python php perl java-printf javascript ruby awk lua tcl go elisp"
 # These ask a translator for something other than a translation.
 _NOT_TEXT = regex.compile(r"translator[-_]credits|Your (names|emails)|default:(LTR|mm)|calendar:\S+")
-_CHARSET = regex.compile(r"(?i)Content-Type: *text/plain; *charset= *\K[\w-]+")
 _UNREAD_ESCAPE = regex.compile(r'\\[^ntr"\\]')  # which the toolkit would read as a letter
 
 
 class Po(Format):
     def __init__(self, content: bytes) -> None:
-        declared = _CHARSET.search(content.decode("latin1"))
-        self._charset = declared[0] if declared and declared[0] != "CHARSET" else "UTF-8"  # as a template has it
-        try:
-            # The toolkit misreads other charsets unless the header itself has such a letter.
-            text = _CHARSET.sub("UTF-8", content.decode(self._charset), count=1)
-            self._store = pofile(text.encode(), noheader=True)
-        except (UnicodeError, LookupError):
-            raise InputError(
-                f"it cannot be read as {self._charset}: save it as UTF-8, and say so in its header"
-            ) from None
-        except ValueError as error:
-            raise InputError(f"neither PO nor XLIFF ({error!s:.200}); for plain text, use decode.py") from None
+        self._text = PoText(content)
+        self._store = self._text.store
         self._units = [unit for unit in self._store.unit_iter() if unit.source.strip()]
         if not (self._units or self._store.header()):
             raise InputError("it has no messages: give a PO or XLIFF file")
@@ -43,10 +31,15 @@ class Po(Format):
 
     def languages(self) -> list[tuple[str | None, str | None]]:
         target = self._header.get("Language") or self._store.gettargetlanguage()
-        return [(self._header.get("X-Source-Language") or None, target or None)]
+        source = self._header.get("X-Source-Language")
+        return [(None if source in ("", "C") else source, target or None)]  # `C` is the locale without a language
 
     def sources(self) -> list[str]:
         return [str(unit.source) for unit in self._units]
+
+    def human_translations(self) -> set[str]:
+        units = (unit for unit in self._units if not unit.isfuzzy())
+        return {target for unit in units for target in _targets(unit, 0) if target}
 
     def untranslated(self, src_lang: str | None, trg_lang: str | None) -> list[Message]:
         self._complete_header(self.languages()[0][1] or trg_lang)
@@ -54,25 +47,25 @@ class Po(Format):
         rule = None
         if any(unit.hasplural() for unit in self._units):
             if not (forms and expression):
-                raise InputError("it has plurals, but their forms are not known: add Plural-Forms to its header")
+                raise InputError("it has plurals, but their forms are not known: check its Plural-Forms")
             rule = PluralRule(forms, expression)
         units = (unit for unit in self._units if not _NOT_TEXT.fullmatch(unit.source))
         return [message for unit in units for message in _messages(unit, rule)]
 
     def content(self) -> bytes:
-        """In UTF-8 if the file's own charset lacks a letter."""
-        content = bytes(self._store)
-        with suppress(UnicodeError):
-            return _CHARSET.sub(self._charset, content.decode(), count=1).encode(self._charset)
-        return content
+        return self._text.content()
 
     def _complete_header(self, language: str | None) -> None:
         """Adds what gettext needs to compile the file, where it is missing or still a template's."""
+        first = self._store.units[0]
+        if first.isblank():  # an empty header, beside which the toolkit would put a second
+            first.target = "MIME-Version: 1.0\n"
         fields = {}
         if language and not self._header.get("Language"):
             fields["Language"] = language.replace("-", "_")
         known = language and (get_language(language) or get_language(base_language(language)))
-        if known and not all(self._store.getheaderplural()):
+        plural_forms = self._header.get("Plural-Forms")
+        if known and (not plural_forms or "EXPRESSION" in plural_forms):
             fields["Plural_Forms"] = f"nplurals={known[1]}; plural={known[2]};"
         if fields or "Content-Type" not in self._header:
             self._store.updateheader(add=True, **fields)
@@ -103,6 +96,10 @@ def _fill(unit: Any, form: int, forms: int, translation: str) -> None:
     if escape := _UNREAD_ESCAPE.search("".join(unit.msgid + unit.msgid_plural).replace("\\\\", "")):
         raise InputError(f"it has the escape {escape[0]}, which cannot be copied")
     targets = _targets(unit, forms)
+    # The other forms keep their lines, which may have such escapes too.
+    kept = {other: unit.msgstr[other] for other, target in enumerate(targets) if target}
     targets[form] = translation
     unit.target = targets
+    for other, lines in kept.items():
+        unit.msgstr[other] = lines
     unit.markfuzzy()

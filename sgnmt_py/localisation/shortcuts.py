@@ -27,11 +27,11 @@ class Shortcut:
 
     @staticmethod
     def taken_from(label: str, marks: str) -> "tuple[str, Shortcut | None]":
-        """The label without its mark. `R&D`, `&amp;`, `MAX_SIZE` and `file_name` have none."""
+        """The label without its mark. `R&D`, `&amp;`, `&&`, `MAX_SIZE` and `file_name` have none."""
         if len(label.split()) > _MOST_WORDS_IN_A_LABEL:
             return label, None
         for mark in marks:
-            visible = text_only(label)
+            visible = text_only(label).replace(mark * 2, "\0\0")  # a doubled mark is shown as itself
             found = regex.search(f"(?<!{_LETTER})({_LETTER}*){regex.escape(mark)}({_LETTER}+)", visible)
             if found and visible.count(mark) == 1 and _is_one_word(found[1], mark, found[2]):
                 shortcut = Shortcut(mark, found[1] + found[2], len(found[1]))

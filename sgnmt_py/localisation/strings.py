@@ -11,13 +11,22 @@ from sgnmt_py.localisation.shortcuts import Shortcut
 
 # Where a file says that a string is a format, more counts as a directive than could in running text.
 _DIRECTIVE = re.compile(
-    r"%(?:\d+\$|\([^()]*\))?[-+ #0'I]*(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d+|\*(?:\d+\$)?)?)?(?:<\w+>|[hlLqjzt]*[A-Za-z@%])"
+    r"""%(?:
+        \{\w+\} | <(?!PRI)\w+>[-+ #0-9.]*[A-Za-z]                   # Ruby's names
+      | (?: \d+\$ | \([^()]*\) )?                                   # which argument
+        [-+ #0'I,]* (?: \d+ | \*(?:\d+\$)? )?                       # flags and width
+        (?: \. (?: \d+ | \*(?:\d+\$)? )? )?                         # precision
+        (?: \[\d+\] )?                                              # which argument, in Go
+        (?: <\w+> | [hlLqjzt]*[A-Za-z@%] )                          # type
+      | \S*                                                         # any other is copied too
+    )""",
+    re.VERBOSE,
 )
 _APPLE_VARIABLE = re.compile(r"%(?:\d+\$)?#@\w+@")
 _FULL_STOP = re.compile(r"\w\w\.\Z")
 _STAND_IN = r"(?:\.\d{4}s|\d{4}\$s)"  # after a `%`
-_NAMED = re.compile(r"%(?:\d+\$|\(|%)")
-_IN_TURN = re.compile(r"%(?!\d+\$|\(|L?\d+$|%|\w+%$)|\{\}")
+_NAMED = re.compile(r"%(?:\d+\$|[({%]|<(?!PRI)|.*\[)")
+_IN_TURN = re.compile(rf"(?!{_NAMED.pattern})%(?!L?\d+$|\w+%$)|\{{\}}")
 
 
 class Attempt:

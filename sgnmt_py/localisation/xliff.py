@@ -16,6 +16,8 @@ from sgnmt_py.localisation.message import Format, Message
 
 _NOT_STARTED = ("new", "needs-translation", "initial")
 _FINISHED = ("translated", "reviewed", "final", "signed-off")
+_FOR_REVIEW = "needs-review-translation"
+_SUBSTATE_FOR_REVIEW = "sgnmt:needs-review"
 _PROLOGUE = re.compile(r"\ufeff?(<\?xml\s[^>]*>\s*)?")
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 
@@ -38,17 +40,34 @@ class _Segment:
     @property
     def is_untranslated(self) -> bool:
         """Some tools start a target as a copy of its source, and say so in its state."""
-        unit, target = self.unit, self.target
-        if inherited(self.source, "translate") == "no" or unit.get("restype") == "x-gettext-domain-header":
+        if not _is_translatable(self.source) or self._is_locked:
             return False
-        if not "".join(self.source.itertext()).strip() and not len(self.source):
+        target = self.target
+        state = inherited(self.unit if target is None else target, "state")
+        if state in _FINISHED or self.unit.get("approved") == "yes":
             return False
-        if target is None:
+        if target is None or _is_blank(target):
             return True
-        state = inherited(target, "state")
-        if (target.text is None and not len(target)) or not _content(target).strip():
-            return state not in _FINISHED and unit.get("approved") != "yes"
         return state in _NOT_STARTED and _content(target) == _content(self.source)
+
+    @property
+    def is_by_a_person(self) -> bool:
+        target = self.target
+        if target is None or _is_blank(target) or self.is_untranslated:
+            return False
+        if inherited(target, "state") == _FOR_REVIEW:
+            return inherited(target, "state-qualifier") != "mt-suggestion"
+        return (self.unit.get("state"), self.unit.get("subState")) != ("initial", _SUBSTATE_FOR_REVIEW)
+
+    @property
+    def _is_locked(self) -> bool:
+        """memoQ and Phrase say so on the unit, and Trados in a list of its segments."""
+        listed = self.unit.iterfind("{*}seg-defs/{*}seg")
+        holders = [self.unit, *(each for each in listed if each.get("id") == self.source.get("mid"))]
+        attributes = (attribute for holder in holders for attribute in holder.items())
+        return any(
+            etree.QName(name).localname == "locked" and value in ("true", "locked") for name, value in attributes
+        )
 
 
 class Xliff(Format):
@@ -79,6 +98,9 @@ class Xliff(Format):
     def sources(self) -> list[str]:
         return ["".join(segment.source.itertext()) for segment in self._segments]
 
+    def human_translations(self) -> set[str]:
+        return {_content(segment.target) for segment in self._segments if segment.is_by_a_person}
+
     def untranslated(self, src_lang: str | None, trg_lang: str | None) -> list[Message]:
         messages = []
         for segment in self._segments:
@@ -104,11 +126,11 @@ class Xliff(Format):
         target.text = content.text
         target[:] = list(content)
         if self._is_first_version:
-            whole.set("state", "needs-review-translation")
+            whole.set("state", _FOR_REVIEW)
             whole.set("state-qualifier", "mt-suggestion")
         else:
             segment.unit.set("state", "initial")  # any later state says that a translator has seen it
-            segment.unit.set("subState", "sgnmt:needs-review")
+            segment.unit.set("subState", _SUBSTATE_FOR_REVIEW)
 
     def content(self) -> bytes:
         text = etree.tostring(self._root.getroottree(), encoding="unicode")
@@ -122,14 +144,29 @@ class Xliff(Format):
 
 def _segments(part: Element) -> Iterator[_Segment]:
     for unit in part.iter("{*}trans-unit", "{*}segment"):
-        segmented = unit.find("{*}seg-source")
-        marked = [] if segmented is None else _marked_segments(segmented)
-        for source in marked or unit.findall("{*}source"):
-            yield _Segment(unit, source, part)
+        if unit.get("restype") != "x-gettext-domain-header":
+            for source in _segmented_sources(unit) or unit.findall("{*}source"):
+                yield _Segment(unit, source, part)
+
+
+def _segmented_sources(unit: Element) -> list[Element]:
+    """None if the target has text that is not cut into segments."""
+    segmented, target = unit.find("{*}seg-source"), unit.find("{*}target")
+    is_whole = target is not None and not _is_blank(target) and not _marked_segments(target)
+    return [] if segmented is None or is_whole else _marked_segments(segmented)
 
 
 def _marked_segments(element: Element) -> list[Element]:
     return element.findall(".//{*}mrk[@mtype='seg']")
+
+
+def _is_blank(element: Element) -> bool:
+    """A comment is no content."""
+    return not element.xpath("string()").strip() and all(child.tag is etree.Comment for child in element)
+
+
+def _is_translatable(source: Element) -> bool:
+    return inherited(source, "translate") != "no" and not _is_blank(source)
 
 
 def _content(element: Element) -> str:
@@ -137,7 +174,7 @@ def _content(element: Element) -> str:
 
 
 def _whole_target(segment: _Segment) -> Element:
-    """The unit's `target`, which is made if need be, with an empty `mrk` for each segment of a `seg-source`."""
+    """The unit's `target`, which is made if need be, with an empty `mrk` for each segment to translate."""
     unit = segment.unit
     source = [each for each in unit if name_of(each) in ("source", "seg-source")][-1]
     target = unit.find("{*}target")
@@ -151,7 +188,7 @@ def _whole_target(segment: _Segment) -> Element:
     if name_of(segment.source) == "mrk" and not _marked_segments(target):
         target.text = source.text
         target[:] = map(copy.deepcopy, source)
-        for each in _marked_segments(target):
+        for each in filter(_is_translatable, _marked_segments(target)):
             each.text = None
             each[:] = []
     return target

@@ -155,7 +155,9 @@ def test_an_escape_that_would_be_misread_leaves_its_string(fill):
     assert "\\a" in filling.left[0]
 
 
-@pytest.mark.parametrize("start", ["", header("nplurals=INTEGER; plural=EXPRESSION;", "", "CHARSET")])
+@pytest.mark.parametrize(
+    "start", ["", 'msgid ""\nmsgstr ""\n', header("nplurals=INTEGER; plural=EXPRESSION;", "", "CHARSET")]
+)
 def test_a_template_gets_the_header_that_gettext_needs(fill, tmp_path, start):
     content, _ = fill(start + plural("One file", "%d files"), by_table({"file": "Tür"}))
     fields = pypo.pofile(content).parseheader()
@@ -180,6 +182,8 @@ def test_another_charset_stays_if_it_has_the_letters(fill, charset):
         (b"Just some text.\n", "neither PO nor XLIFF"),
         (header().encode() + b'\nmsgid "\xff"\nmsgstr ""\n', "as UTF-8"),
         ((header() + entry("a")).encode("utf-16"), "UTF-8"),
+        (header(charset="ISO-8859-1") + entry("Tür"), "saved as UTF-8"),
+        (header("nplurals = 3; plural = n % 3;") + plural("a", "b"), "Plural-Forms"),
         (header("nplurals=2; plural=1/0;") + plural("a", "b"), "Plural-Forms"),
         (header("nplurals=99999999; plural=n;") + plural("a", "b"), "1 to 6 forms"),
         (header() + '\nmsgid "a"\nmsgstr "unfinished', "line"),
@@ -194,3 +198,54 @@ def test_a_faulty_file_gets_its_cause(fill, content, cause):
 def test_a_file_for_another_language_is_refused(fill):
     with pytest.raises(SetupError, match="is into fr_FR, but the model translates into de"):
         fill(header(language="fr_FR") + entry("Open"))
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff"])
+def test_other_entries_keep_every_byte(fill, start):
+    kept = (
+        '\n\n#: a.c:1\r\n#. A hint\r\n#, no-wrap\r\n#, c-format\r\nmsgid  "Save"\r\nmsgstr "charset=ascii"\r\n'
+        '\n#. A hint\n#: a.c:2\n#~ msgid "file"\n#~ msgstr "Datei"\n\n# The end'
+    )
+    content, _ = fill(start + header() + '\r\nmsgid "Open"\r\nmsgstr ""\r\n' + kept)
+    assert content.decode() == start + header() + '\r\n#, fuzzy\r\nmsgid "Open"\r\nmsgstr "Offen"\r\n' + kept
+
+
+def test_only_the_header_names_the_charset(fill):
+    source = entry("Content-Type: text/plain; charset=ascii")
+    assert source.splitlines()[1] in fill(source)[0].decode()
+
+
+def test_a_translated_form_keeps_its_escapes(fill):
+    content, _ = fill(header() + plural("One file", "%d files", r"T\303\274r"))
+    assert content.endswith(b'msgstr[0] "T\\303\\274r"\nmsgstr[1] "%d Dateien"\n')
+
+
+@pytest.mark.parametrize(
+    ("language", "directives"),
+    [("go", "%[2]d %6.2[1]f %[3]*d"), ("ruby", "%{file} %<file>5.2f"), ("java-printf", "%,d %1$tY"), ("c", "% d %#x")],
+)
+def test_the_directives_of_other_languages_are_copied(fill, language, directives):
+    model = by_table(WORDS)
+    content, _ = fill(header() + entry(f"Open {directives} file", f"{language}-format"), model)
+    assert targets(content) == [f"Offen {directives} Datei"]
+    assert "%" not in model.sources[0]
+
+
+def test_a_doubled_mark_is_no_shortcut_and_hides_none(fill):
+    assert targets(fill(header() + entry("Open && Sa&ve"))[0]) == ["&Offen && Sichern"]
+
+
+def test_the_locale_c_is_no_language(tmp_path):
+    (tmp_path / "in.po").write_text(header() + '"X-Source-Language: C\\n"\n')
+    assert Catalogue(tmp_path / "in.po").languages == [(None, "de")]
+
+
+def test_a_second_run_does_not_undo_a_review(fill, tmp_path):
+    first, _ = fill(header() + entry("Open"))
+    assert fill(header() + entry("Open"))[0] == first
+    reviewed = first.replace(b"#, fuzzy\n", b"")
+    (tmp_path / "out.po").write_bytes(reviewed)
+    with pytest.raises(SetupError, match=r"out\.po has translations that .* lacks, such as 'Offen'"):
+        fill(header() + entry("Open"))
+    assert (tmp_path / "out.po").read_bytes() == reviewed
+    assert targets(fill(reviewed + entry("Save").encode())[0]) == ["Offen", "Sichern"]

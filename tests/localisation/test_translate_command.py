@@ -55,6 +55,15 @@ def test_the_file_chooses_the_language_and_a_glossary_applies(run, t5_small):
     assert "1 glossary term matched" in log
 
 
+def test_an_output_that_a_person_translated_is_not_replaced(run):
+    reviewed = PO.format("de").replace('msgstr ""', 'msgstr "Das Haus ist weit."')
+    Path("in.po").write_text(PO.format("de"))
+    Path("out.po").write_text(reviewed)
+    status, _, log = run("in.po --out out.po")
+    assert (status, Path("out.po").read_text()) == (2, reviewed)
+    assert "out.po has translations that in.po lacks" in log
+
+
 def test_a_model_without_languages_is_taken_as_it_is(run, tmp_path):
     Path("in.po").write_text(PO.format("de"))
     assert run(f"--nmt_path {tiny_model('bart', tmp_path / 'bart')} in.po --out out.po")[0] == 0

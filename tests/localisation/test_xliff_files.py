@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from text_toys import by_table
 
 from sgnmt_py.decoder import Decoder
-from sgnmt_py.errors import InputError
+from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.localisation.catalogue import Catalogue
 
 etree = pytest.importorskip("lxml.etree")
@@ -155,3 +155,68 @@ def test_an_external_entity_is_not_read(fill, tmp_path):
 def test_a_faulty_file_gets_its_cause(fill, content, cause):
     with pytest.raises(InputError, match=cause):
         fill(content)
+
+
+SEGMENTS = '<mrk mtype="seg" mid="1">{}</mrk> <mrk mtype="seg" mid="2"{}>Save.</mrk>'
+SEGMENTED = f"<seg-source>{SEGMENTS.format('Open.', '')}</seg-source>"
+
+
+@pytest.mark.parametrize(
+    ("more", "attributes"),
+    [
+        ("", ' approved="yes"'),
+        ('<target state="new">Open</target>', ' approved="yes"'),
+        ("", ' xmlns:mq="MQXliff" mq:locked="locked"'),
+        (
+            SEGMENTED
+            + '<s:seg-defs xmlns:s="s"><s:seg id="1" locked="true"/><s:seg id="2" locked="true"/></s:seg-defs>',
+            "",
+        ),
+    ],
+)
+def test_what_is_approved_or_locked_is_left_alone(fill, more, attributes):
+    content, filling = fill(first_version(part(unit("Open", more, attributes))))
+    assert ("Offen" in content, filling.filled, filling.left) == (False, 0, [])
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        (SEGMENTED + '<target state="new">Open. Save.</target>', "Offen. Sichern."),
+        ("<target><!-- to do --></target>", "Offen. Sichern."),
+        (SEGMENTED.replace('"2"', '"2" translate="no"'), SEGMENTS.format("Offen.", ' translate="no"')),
+    ],
+)
+def test_no_text_is_missing_from_a_target(fill, more, expected):
+    assert target_of(fill(first_version(part(unit("Open. Save.", more))))[0]) == expected
+
+
+def test_angular_s_tags_stay_around_their_words(fill):
+    span = '<x id="START_TAG_SPAN_1"/>{}<x id="CLOSE_TAG_SPAN"/>'
+    content, _ = fill(first_version(part(unit(span.format("Open") + " file"))), reverse=True)
+    assert target_of(content) == "Datei " + span.format("Offen")
+
+
+def test_text_between_protecting_markers_is_not_translated(fill):
+    source = '<source>Open <sm id="m" translate="no"/>file<em startRef="m"/></source>'
+    content, filling = fill(f'<xliff version="2.0"><file><unit><segment>{source}</segment></unit></file></xliff>')
+    assert "<target" not in content
+    assert "<sm> protects" in filling.left[0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        first_version(part(unit("Open"))),
+        '<xliff version="2.0"><file><unit><segment><source>Open</source></segment></unit></file></xliff>',
+    ],
+)
+def test_a_second_run_does_not_undo_a_review(fill, tmp_path, content):
+    source, output = tmp_path / "in.xlf", tmp_path / "out.xlf"
+    source.write_text(content)
+    filled, _ = fill(content)
+    output.write_text(filled)
+    Catalogue(source).check_replaces_no_work(output)
+    output.write_text(re.sub(r' state="[^"]*"', ' state="translated"', filled))
+    with pytest.raises(SetupError, match="such as 'Offen'"):
+        Catalogue(source).write(output)

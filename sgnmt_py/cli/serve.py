@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import signal
 import socket
 import sys
 from functools import cache
@@ -89,6 +90,8 @@ def _serve(listener: socket.socket, own: argparse.Namespace, options: Options, a
     )
     host, port, *_ = listener.getsockname()
     report.note(f"listening on http://{f'[{host}]' if ':' in host else host}:{port}")
+    # Uvicorn stops, and then raises the signal again. KeyboardInterrupt would wait for all decoding to end.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     uvicorn.Server(config).run([listener])
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from http import HTTPStatus
 from typing import Any
 
 from starlette.applications import Starlette
@@ -86,10 +87,7 @@ class _Service:
         results = await _unless_disconnected(request, self._batcher.translate(sentences))
 
         is_list = isinstance(fields["q"], list)
-        notes = [f"text {place}: " * is_list + result.message for place, result in enumerate(results, 1)]
-        for note, result in zip(notes, results, strict=True):
-            if result.status == "failed":
-                raise Refusal(note)
+        warnings = _warnings(results, is_list)
         translations = list(map(_translations, sentences, results))
         columns: dict[str, list[Any]] = {"translatedText": [each[0] for each in translations]}
         if alternatives:
@@ -97,7 +95,7 @@ class _Service:
         if fields.get("source") == "auto":  # clients expect this field. Nothing was detected
             columns["detectedLanguage"] = [{"language": self._source.code, "confidence": 0}] * len(results)
         answer = {name: column if is_list else column[0] for name, column in columns.items()}
-        if warnings := [note for note, result in zip(notes, results, strict=True) if result.status != "ok"]:
+        if warnings:
             answer["warnings"] = warnings
         return JSONResponse(answer)
 
@@ -123,6 +121,18 @@ def _alternatives(fields: dict[str, Any]) -> int:
     return int(wanted)
 
 
+def _warnings(results: list[Result], is_list: bool) -> list[str]:
+    """A text that failed is more than a warning: its request is refused."""
+    warnings = []
+    for place, result in enumerate(results, 1):
+        message = f"text {place}: {result.message}" if is_list else result.message
+        if result.status == "failed":
+            raise Refusal(message)
+        if result.status != "ok":
+            warnings.append(message)
+    return warnings
+
+
 def _translations(sentence: Sentence, result: Result) -> list[str]:
     """The best first."""
     return [with_margins_of(sentence.text, each.text) for each in result.hypotheses] or [sentence.text]
@@ -136,6 +146,8 @@ async def _unless_disconnected(request: Request, work: Awaitable[list[Result]]) 
         if not results.done():
             raise ClientDisconnect
         return results.result()
+    except asyncio.CancelledError:
+        raise Refusal("the server is stopping", HTTPStatus.SERVICE_UNAVAILABLE) from None
     finally:
         results.cancel()
         disconnection.cancel()

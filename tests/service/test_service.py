@@ -321,6 +321,38 @@ def test_the_command_gives_the_translations_of_decode_even_if_a_fork_dies(tiny_t
             process.kill()
 
 
+STUCK_SERVER = """
+import threading
+from sgnmt_py import Decoder
+from sgnmt_py.cli import main, serve
+from sgnmt_py.service.app import create_app
+from sgnmt_py.service.system import System
+
+System.decode = lambda *_: (print("decoding", flush=True), threading.Event().wait())
+serve._application = lambda *_: create_app(Decoder([Scripted()]), languages=("en", "de"))
+serve._SECONDS_TO_FINISH = 0.1
+main.main(["serve", "--port", "0"])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
+def test_ctrl_c_does_not_wait_for_a_long_text():
+    program = f"import sys; sys.path = {sys.path!r}; from text_toys import Scripted{STUCK_SERVER}"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as process:
+        try:
+            port = int(process.stderr.readline().rpartition(":")[2])
+            with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=120)) as connection:
+                connection.request("POST", "/translate", b"q=a")
+                assert process.stdout.readline() == "decoding\n"
+                process.send_signal(signal.SIGINT)
+                assert answer_on(connection) == (503, {"error": "the server is stopping"})
+            assert process.wait(120) == -signal.SIGINT
+            assert "Traceback" not in process.stderr.read()
+        finally:
+            process.kill()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only there does the server fork")
 def test_the_forks_end_with_a_server_that_is_killed():
     program = "import os; from sgnmt_py.service.system import Processes; forks = Processes(None, 2); os._exit(7)"

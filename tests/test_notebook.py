@@ -146,8 +146,10 @@ def test_a_simple_predictor_gets_each_sentence_with_its_line(tiny_t5):
     ],
 )
 def test_a_reference_that_leaves_a_lattice_is_told_where(reference, place):
-    [result] = Decoder([Fst(Lattice.from_arcs(ARCS)), Forced([reference])]).decode(["A dog runs."])
-    assert result.status == "failed" and place in result.message
+    predictors = [Fst(Lattice.from_arcs(ARCS)), Forced([reference])]
+    for order in (predictors, predictors[::-1]):
+        [result] = Decoder(order).decode(["A dog runs."])
+        assert result.status == "failed" and place in result.message
 
 
 def test_the_place_is_given_in_words_beside_a_models_pieces(tiny_t5):

@@ -245,6 +245,14 @@ def test_a_new_report_drops_only_its_own_old_rows_and_a_metric_cannot_print_into
         assert "a name of its own" in run("compare", *options, "--metric", name)[2]
 
 
+def test_sampling_is_a_further_row_and_not_the_main_one(run, neural):
+    options = ["--predictors", "nmt,fst", *neural, *INPUTS, "--ref", "ref", "--sizes", "1"]
+    status, _, log = run("compare", *options, "--decoder", "sampling")
+    assert status == 2 and "as a row of --also" in log
+    Path("mbr.yaml").write_text("predictors: nmt,fst\ndecoder: mbr\n")
+    assert run("compare", *options, "--also", "mbr.yaml", "--out", "out")[0] == 0 and all(translations("mbr"))
+
+
 def test_the_rows_agree_with_decode_and_with_each_other(run, neural):
     system = ["--predictors", "nmt,fst,wc,ngramc", "--weights", "0.01,1,-0.2,0.1", *neural, *INPUTS]
     sweeps = ["--sizes", "1,100", "--beams", "1,100", "--prune", "0,100", "--search_errors"]

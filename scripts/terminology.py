@@ -4,17 +4,20 @@
 
 DATA holds `terminology/` (Dinu et al. 2019, and `wmt25/` from the WMT25 terminology task) and `wmt/` (newstest).
 The terms of a news sentence are the five words of its reference that are rarest in the whole reference file.
+Terms count as used in any form where they come from a glossary, and otherwise as they are written.
 """
 
 import argparse
 import json
 import re
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sgnmt_py.constraints.forms import forms_of
+from sgnmt_py.constraints.glossary import Glossary
 from sgnmt_py.constraints.phrases import parse_constraints
 from sgnmt_py.constraints.scenarios import CONSTRAINTS, rarest, word_counts, words_of
 from sgnmt_py.decoder import Decoder
@@ -22,7 +25,7 @@ from sgnmt_py.experiments.metrics import Terms, evaluate
 from sgnmt_py.files import read_lines
 from sgnmt_py.predictors.constraints import Constraints
 from sgnmt_py.predictors.nmt import Nmt
-from sgnmt_py.sentence import Sentence
+from sgnmt_py.sentence import Result, Sentence
 
 SETS = ("iate.414", "iate.581", "wmt25", "newstest2013", "newstest2014")
 SENTENCE_END = re.compile(r"(?<=[^\W\d]{3})[.!?][\"“”»]?\s")
@@ -32,31 +35,35 @@ class Example(NamedTuple):
     source: str
     reference: str
     terms: list[str]
+    entries: tuple[tuple[str, str], ...] = ()  # its source terms with their translations
 
 
 class System(NamedTuple):
     name: str
     options: dict[str, Any]
     constraints: Constraints | None = None
-    stems: bool = False
+    glossary: str = ""  # "line" if each sentence has only its own entries, or "set" if all share theirs
+    term_forms: str = "inflected"
 
 
 def read_set(data: Path, name: str) -> list[Example]:
     if name == "wmt25":
         records = map(json.loads, read_lines(data / "terminology/wmt25/full_data.ende.jsonl"))
-        return [Example(each["en"], each["de"], _distinct(list(each["proper"].values()))) for each in records]
+        return [_with_entries(each["en"], each["de"], each["proper"].items()) for each in records]
     stem = data / "terminology" / name if name.startswith("iate") else data / "wmt" / f"{name}.en-de"
-    sources, references = list(read_lines(f"{stem}.en")), list(read_lines(f"{stem}.de"))
+    pairs = list(zip(read_lines(f"{stem}.en"), read_lines(f"{stem}.de"), strict=True))
     if name.startswith("iate"):
-        terms = [_distinct(line.split("\t")[3::2]) for line in read_lines(f"{stem}.terminology.tsv")]
-    else:
-        counts = word_counts(references)
-        terms = [rarest(reference, counts, CONSTRAINTS) for reference in references]
-    return [Example(*fields) for fields in zip(sources, references, terms, strict=True)]
+        rows = [line.split("\t") for line in read_lines(f"{stem}.terminology.tsv")]
+        return [
+            _with_entries(*pair, zip(row[2::2], row[3::2], strict=False)) for pair, row in zip(pairs, rows, strict=True)
+        ]
+    counts = word_counts(reference for _, reference in pairs)
+    return [Example(source, reference, rarest(reference, counts, CONSTRAINTS)) for source, reference in pairs]
 
 
-def _distinct(terms: list[str]) -> list[str]:
-    return list(dict.fromkeys(term.strip() for term in terms if term.strip()))
+def _with_entries(source: str, reference: str, entries: Iterable[tuple[str, str]]) -> Example:
+    distinct = tuple(dict.fromkeys((term.strip(), target.strip()) for term, target in entries if target.strip()))
+    return Example(source, reference, list(dict.fromkeys(target for _, target in distinct)), distinct)
 
 
 def is_stuffed(text: str, example: Example) -> bool:
@@ -84,10 +91,35 @@ def systems_for(name: str, bonus: float) -> list[System]:
         return [System("unconstrained, beam 10", {"beam": 10}), System("unconstrained, beam 4", {}), *searches]
     return [
         System("unconstrained", {}),
-        System("hard", {}, Constraints()),
-        System("hard, stems", {}, Constraints(), stems=True),
+        System("own glossary", {}, glossary="line"),
+        System("own glossary, no placing", {"search_rules": "-placing"}, glossary="line"),
+        System("own glossary, exact", {}, glossary="line", term_forms="exact"),
+        System("one glossary", {}, glossary="set"),
+        System("constraints", {}, Constraints()),
         System(f"bonus {bonus:g}", {}, Constraints(hard=False, bonus=bonus)),
     ]
+
+
+def translate(model: Nmt, examples: Sequence[Example], system: System) -> list[Result]:
+    if not system.glossary:
+        sentences = [Sentence(each.source, constraints=each.terms if system.constraints else ()) for each in examples]
+        return list(Decoder([model], constraints=system.constraints, **system.options).decode(sentences))
+    all_entries = tuple(entry for each in examples for entry in each.entries)
+    groups: dict[tuple[tuple[str, str], ...], list[int]] = defaultdict(list)
+    for number, example in enumerate(examples):
+        groups[example.entries if system.glossary == "line" else all_entries].append(number)
+    results: dict[int, Result] = {}
+    for entries, numbers in groups.items():
+        constraints = Constraints(glossary=Glossary(entries), term_forms=system.term_forms)
+        decoder = Decoder([model], constraints=constraints, **system.options)
+        results.update(zip(numbers, decoder.decode([examples[number].source for number in numbers]), strict=True))
+    return [results[number] for number in range(len(examples))]
+
+
+def _wanted(example: Example, system: System) -> Terms:
+    if system.glossary:
+        return Terms([forms_of(term, "de") for term in example.terms])
+    return Terms(parse_constraints(example.terms))
 
 
 def report(model: Nmt, examples: Sequence[Example], systems: Sequence[System], folder: Path | None) -> None:
@@ -97,20 +129,15 @@ def report(model: Nmt, examples: Sequence[Example], systems: Sequence[System], f
     )
     first = None
     for system in systems:
-        terms = [parse_constraints([{"stem": t} if system.stems else t for t in each.terms]) for each in examples]
-        sentences = [
-            Sentence(each.source, constraints=required if system.constraints else ())
-            for each, required in zip(examples, terms, strict=True)
-        ]
-        decoder = Decoder([model], constraints=system.constraints, **system.options)
-        list(decoder.decode([Sentence("A warm-up.", constraints=["Probe"] if system.constraints else ())]))
+        translate(model, examples[:2], system)  # to warm up
         started = time.perf_counter()
-        results = list(decoder.decode(sentences))
+        results = translate(model, examples, system)
         cost = time.perf_counter() - started, sum(result.expansions for result in results) / len(results)
         first = first or cost
         texts = [result.text for result in results]
         references = [[each.reference for each in examples]]
-        (scores,), _ = evaluate({system.name: texts}, references, [Terms(each) for each in terms], ["bleu"])
+        terms = [_wanted(each, system) for each in examples]
+        (scores,), _ = evaluate({system.name: texts}, references, terms, ["bleu"])
         assert scores.terms
         cells = [
             system.name,
@@ -135,6 +162,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--sets", default="iate.414,iate.581,wmt25,newstest2014", help=f"from {', '.join(SETS)}")
     parser.add_argument("--stride", type=int, default=1, help="use every Nth sentence")
+    parser.add_argument("--systems", default="", help="a regular expression for the rows to make")
     parser.add_argument("--bonus", type=float, default=3.0)
     parser.add_argument("--nmt_path", default="google-t5/t5-small")
     parser.add_argument(
@@ -153,7 +181,8 @@ def main() -> None:
             _write(folder / "reference.de", [each.reference for each in examples])
             _write(folder / "constraints.tsv", ["\t".join(each.terms) for each in examples])
         print(f"\n{name}, {len(examples)} sentences\n")
-        report(model, examples, systems_for(name, options.bonus), folder)
+        systems = [each for each in systems_for(name, options.bonus) if re.search(options.systems, each.name)]
+        report(model, examples, systems, folder)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import islice, product
 
+from sgnmt_py.constraints.lemmas import has_own_capital
 from sgnmt_py.constraints.phrases import Constraint, Phrase, tidy
 
 _COMPOUNDING = frozenset({"da", "de", "et", "fi", "hu", "is", "lb", "nb", "nl", "nn", "no", "sv"})
@@ -32,14 +33,29 @@ def forms_of(term: str, language: str | None, compounds: bool = True) -> Constra
     if language == "de" and compounds:
         forms += _separated(term)
     if term.split()[0].islower():
-        # A shorter form with a capital is apt to be another word, as `Teile` is beside `teilen`.
-        whole = [form for form in (listed, *forms) if len(form.text + form.particle) >= len(term)]
-        forms += [replace(form, text=form.text[0].upper() + form.text[1:]) for form in whole]
+        forms += _with_capitals([listed, *forms], language)
     if is_compounding:
         last_parts = [text[0].lower() + text[1:] for text in inflected]
-        forms += [Phrase(text, stem=True, joins=True) for text in last_parts if not text.startswith(last_parts[0])]
-        forms.append(Phrase(last_parts[0], stem=True, joins=True))
-    return (listed, *(replace(form, is_derived=True) for form in forms))
+        forms += [Phrase(text, stem=not _goes_on(last_parts[0], text), joins=True) for text in last_parts]
+    # What a stem covers already would end in another place, and so make one word count twice.
+    stems = [form.text for form in (listed, *forms) if form.stem]
+    needed = [form for form in forms if not any(_goes_on(form.text, stem) for stem in stems)]
+    return (listed, *(replace(form, is_derived=True) for form in needed))
+
+
+def _goes_on(text: str, start: str) -> bool:
+    return text != start and text.startswith(start)
+
+
+def _with_capitals(forms: list[Phrase], language: str | None) -> list[Phrase]:
+    """For the start of a sentence. A shorter form may then be another word, as `Teile` is beside `teilen`."""
+    capitalised = [replace(form, text=form.text[0].upper() + form.text[1:]) for form in forms]
+    shortest = len(forms[0].text)
+    return [
+        form
+        for form in capitalised
+        if len(form.text + form.particle) >= shortest or not has_own_capital(form.text, language)
+    ]
 
 
 def _separated(verb: str) -> list[Phrase]:

@@ -43,6 +43,7 @@ class SentencePatterns(NamedTuple):
     patterns: list[Pattern]
     masks: dict[Constraint, int]  # of the required constraints
     pieces: list[int]  # for each bit, the tokens in its constraint's longest alternative
+    spellings: list[list[int]]  # for each bit, the tokens of its constraint's first alternative
 
     @property
     def avoids(self) -> bool:
@@ -64,7 +65,7 @@ class _Form(NamedTuple):
 
 def patterns_for(required: Sequence[Constraint], avoided: Sequence[Constraint], surfaces: Surfaces) -> SentencePatterns:
     _check_limits(required, avoided)
-    sentence = SentencePatterns([], {}, [])
+    sentence = SentencePatterns([], {}, [], [])
     for constraint, times in Counter(required).items():
         mask = ((1 << times) - 1) << len(sentence.pieces)
         last_bit = mask.bit_length() - 1
@@ -72,6 +73,7 @@ def patterns_for(required: Sequence[Constraint], avoided: Sequence[Constraint], 
         longest = max(len(form.tokens) for form in forms if not form.attached) or 1
         sentence.masks[constraint] = mask
         sentence.pieces.extend([longest] * times)
+        sentence.spellings.extend([forms[0].tokens] * times)
         for form in forms:
             sentence.patterns.append(_pattern(form, mask, _continuations(form, last_bit, longest, surfaces)))
     for constraint in avoided:

@@ -9,6 +9,7 @@ from sgnmt_py.arrays import Bools, Floats, Ints, Record, Records, compiled, find
 from sgnmt_py.constraints.matcher import STATE, STATE_WIDTH, as_rows, as_states, is_allowed, read_token, start_states
 from sgnmt_py.constraints.patterns import ALLOWED, FULL_CREDIT, SentencePatterns
 from sgnmt_py.constraints.progress import is_next_token, list_next_tokens, measure, most_next_tokens
+from sgnmt_py.constraints.remaining import remaining_costs
 from sgnmt_py.constraints.surfaces import Spellings, Surfaces
 from sgnmt_py.constraints.trie import PhraseTrie, build_trie
 from sgnmt_py.hashing import RowPool
@@ -68,6 +69,9 @@ class Tracker:
 
     def progress(self, numbers: Ints, tokens: Ints) -> Ints:
         return _progress(self._rules.trie, self._surfaces.spellings(tokens), self.states, numbers, tokens)
+
+    def remaining_costs(self, numbers: Ints, tokens: Ints, costs: Floats) -> Floats:
+        return remaining_costs(self._rules.trie, self._surfaces.spellings(tokens), self.states, numbers, tokens, costs)
 
     def next_tokens(self, numbers: Ints) -> tuple[Ints, Ints]:
         """Places in `numbers`, and tokens for them: the next piece of each unmet phrase, or else the end token."""

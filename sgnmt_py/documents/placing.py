@@ -13,7 +13,7 @@ import regex
 
 from sgnmt_py.constraints.forms import forms_of
 from sgnmt_py.constraints.glossary import Glossary
-from sgnmt_py.constraints.phrases import Constraint, Phrase, count_met, occurrences
+from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed, count_met, occurrences
 from sgnmt_py.constraints.terms import outside_of
 from sgnmt_py.documents.copies import Span
 from sgnmt_py.documents.gaps import Gap, gaps_in
@@ -28,9 +28,11 @@ from sgnmt_py.sentence import Result
 Search = Callable[[list[Line]], list[Result]]
 Attend = Callable[[list[tuple[Part, int]]], dict[tuple[Part, int], Attention]]
 
-_COST_OF_A_LETTER = 0.3  # in nats, for each one lost or added beside the terms; chosen on the dev sets
+_COST_OF_A_LETTER = 0.6  # in nats, for each one lost or added beside the terms; chosen on the dev sets
 _OWN_WORD = regex.compile(r"\w{4,}")
-_AGREEING_WORDS = regex.compile(r"(?:(?:\b\p{Ll}+|^\w+)[ '’]){0,2}\Z")  # an article and an adjective, if any
+_AGREEING_WORDS = regex.compile(
+    r"(?<!\S)(?:(?:\p{Ll}\S*(?<=\w)|^\w+) ){0,2}(?:\w+['’])?\Z"
+)  # an article and an adjective, if any
 
 
 class _Fitness(IntEnum):
@@ -105,10 +107,15 @@ class _Revision:
         if opening.strip():
             required.append((Phrase(opening.strip()),))
         for gap, sequel in zip(self.gaps, sequels, strict=True):
-            words = [form.text for form in gap.forms if not (form.joins or form.particle)]
             required.remove(gap.forms)
-            required.append(tuple(Phrase((word + sequel).strip()) for word in words))
+            required.append(tuple(Phrase((words + sequel).strip()) for words in self._spelled_out(gap.forms)))
         return required
+
+    def _spelled_out(self, forms: Constraint) -> list[str]:
+        """Inside a longer phrase, a stem cannot go on."""
+        stems = [form.text for form in as_listed(forms) if form.stem]
+        whole = [*forms, *(form for stem in stems for form in forms_of(stem, self.language, compounds=False))]
+        return list(dict.fromkeys(form.text for form in whole if not (form.joins or form.particle)))
 
 
 class Placer:

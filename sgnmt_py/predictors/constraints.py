@@ -190,6 +190,7 @@ class _ConstraintScorer(Scorer):
         sentences = [each.patterns for each in prepared]
         self._tracker = Tracker(sentences, [each.lattice for each in prepared], surfaces, hard, bonus)
         self._hard = hard
+        self._sentences = sentences
         occurrence_counts = np.array([len(sentence.pieces) for sentence in sentences])
         self._full_bonus = self._tracker.rate * (FULL_CREDIT * occurrence_counts)  # [sentences]
         self._lowest_step = np.where([each.forbids for each in prepared], FORBIDDEN, -self._full_bonus)  # [sentences]
@@ -220,3 +221,14 @@ class _ConstraintScorer(Scorer):
 
     def progress(self, states: Ints, tokens: Ints) -> Ints | None:
         return self._tracker.progress(states, tokens) if self._hard else None
+
+    def spellings(self) -> tuple[Ints, Ints]:
+        """With `remaining_costs`, this lets search forecast what the phrases will cost."""
+        owners = np.repeat(np.arange(len(self._sentences)), [len(each.pieces) for each in self._sentences])
+        tokens = np.full((len(owners), 1 + max(max(each.pieces, default=0) for each in self._sentences)), -1)
+        for row, spelling in zip(tokens, chain.from_iterable(each.spellings for each in self._sentences), strict=True):
+            row[: len(spelling)] = spelling
+        return owners, tokens
+
+    def remaining_costs(self, states: Ints, tokens: Ints, costs: Floats) -> Floats:
+        return self._tracker.remaining_costs(states, tokens, costs)

@@ -12,11 +12,19 @@ from sgnmt_py.arrays import Floats, Ints, compiled, inlined, offsets_of
 from sgnmt_py.search.batch import Batch
 from sgnmt_py.search.contest import Contest
 from sgnmt_py.search.groups import best_of_groups, first_of_groups
+from sgnmt_py.search.phrase_costs import forecasting_model
 
 # Chosen on newstest2013, with five rare words of the reference as each sentence's constraints.
 _PIECE_CREDIT = 0.7  # a piece is credited with this share of what it costs to force one in at once
-_RANK_COST = 2.0  # in such credits, for each better candidate in the same bank
-_THRESHOLD_PER_SLOT = 0.5  # in such credits, how far behind the best claim another may be
+
+
+class _Charges(NamedTuple):
+    rank_cost: float  # for each better candidate in the same bank
+    threshold_per_slot: float  # how far behind the best claim another may be
+
+
+_IN_CREDITS = _Charges(2.0, 0.5)
+_IN_NATS = _Charges(1.0, 1.0)  # under `phrase_costs`
 
 
 class _Standings(NamedTuple):
@@ -34,6 +42,9 @@ class Allocator:
         self._first_banks = offsets_of(batch.banks + 1)
         self._quotas = np.full(self._first_banks[-1], batch.settings.beam)
         self._shares_one_beam = batch.settings.search != "grid" and batch.banks.max() > 1
+        self._model_scores = batch.model_scores
+        model = forecasting_model(batch) if self._shares_one_beam else None
+        self._forecast_weight = 0.0 if model is None else float(batch.combination.weights[model])
 
     def allocate(self, contest: Contest) -> Ints:
         rules = self._settings.search_rules
@@ -44,13 +55,18 @@ class Allocator:
         slots = _a_beam_for_each_bank(standings)  # [banks]
         if self._shares_one_beam:
             if "progress_credit" in rules:
-                rank_cost = _RANK_COST if "rank_cost" in rules else 0.0
-                margin = _THRESHOLD_PER_SLOT * self._settings.beam if "credit_threshold" in rules else np.inf
-                _share_by_credit(standings, slots, rank_cost, margin)
+                self._share_by_claims(standings, slots, contest.length)
             else:
                 _share_equally(standings, slots)
             _leave_spares_the_rest(self._first_banks, slots, self._settings.beam)
         return first_of_groups(best, slots)
+
+    def _share_by_claims(self, standings: _Standings, slots: Ints, length: int) -> None:
+        rules = self._settings.search_rules
+        nat = float(self._model_scores(np.array(self._forecast_weight), length))
+        rank_cost, threshold_per_slot = _IN_NATS if nat else _IN_CREDITS
+        margin = threshold_per_slot * self._settings.beam if "credit_threshold" in rules else np.inf
+        _share_by_credit(standings, slots, rank_cost if "rank_cost" in rules else 0.0, margin, nat)
 
 
 @compiled
@@ -113,11 +129,13 @@ def equal_shares(demands: Ints, beam: int) -> Ints:
 
 
 @compiled
-def _share_by_credit(standings: _Standings, slots: Ints, rank_cost: float, margin: float) -> None:
+def _share_by_credit(standings: _Standings, slots: Ints, rank_cost: float, margin: float, nat: float) -> None:
     """`progress_credit`: cut each sentence's `slots` down to the beam of candidates with the best claims.
 
     Equal shares spend most slots on hypotheses that took their phrases far too early or not at all. The most advanced
     candidate always stays, so that some hypothesis meets the constraints within the length limit.
+
+    Under `phrase_costs` the priorities allow for progress already. `nat` is then the unit of `rank_cost` and `margin`.
     """
     beam = standings.finished.shape[1]
     demands = slots.copy()
@@ -129,19 +147,21 @@ def _share_by_credit(standings: _Standings, slots: Ints, rank_cost: float, margi
             continue
         while not demands[front]:
             front -= 1
-        credit = _credit_for_a_piece(standings, demands, lowest, front)
+        credit = 0.0 if nat else _credit_for_a_piece(standings, demands, lowest, front)
+        unit = nat or credit
         for bank in range(lowest, front + 1):
             slots[bank] = 0
-            claims[bank] = _claim(standings, demands, bank, bank - lowest, 0, credit, rank_cost)
+            claims[bank] = _claim(standings, demands, bank, bank - lowest, 0, credit, unit * rank_cost)
         # `credit_threshold`: a claim far behind the best one gets no slot, even if some stay empty.
-        threshold = claims[lowest : front + 1].max() - margin * credit if credit > 0 else -np.inf
+        threshold = claims[lowest : front + 1].max() - margin * unit if unit > 0 else -np.inf
 
         front_priority = standings.priorities[standings.offsets[front]]
         held_by_finished = _finished_above(standings.finished[sentence], front_priority)
         winner = front
         for _ in range(beam - held_by_finished):
             slots[winner] += 1
-            claims[winner] = _claim(standings, demands, winner, winner - lowest, slots[winner], credit, rank_cost)
+            rank = slots[winner]
+            claims[winner] = _claim(standings, demands, winner, winner - lowest, rank, credit, unit * rank_cost)
             winner = lowest + claims[lowest : front + 1].argmax()
             if claims[winner] < threshold or claims[winner] == -np.inf:
                 break
@@ -167,7 +187,7 @@ def _claim(
     """A candidate's priority, with credit for its progress and, by `rank_cost`, a charge for its rank in its bank."""
     if rank >= demands[bank]:
         return -np.inf
-    return float(standings.priorities[standings.offsets[bank] + rank] + credit * (pieces - rank_cost * rank))
+    return float(standings.priorities[standings.offsets[bank] + rank] + credit * pieces - rank_cost * rank)
 
 
 @inlined

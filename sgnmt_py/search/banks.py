@@ -10,6 +10,7 @@ from sgnmt_py.arrays import Bools, Ints
 from sgnmt_py.search.batch import Batch
 from sgnmt_py.search.contest import Contest, Stage
 from sgnmt_py.search.groups import best_of_groups
+from sgnmt_py.search.phrase_costs import PhraseCosts, forecasting_model
 from sgnmt_py.search.settings import Settings
 from sgnmt_py.search.tree import Hypotheses
 
@@ -22,6 +23,8 @@ class Banks:
         # By `wide_candidates`, every token that a predictor has listed competes.
         is_wide = "wide_candidates" in batch.settings.search_rules
         self.pruning: list[Stage] = [self._assign] if is_wide else [self._assign, self._keep_published_candidates]
+        if (model := forecasting_model(batch)) is not None:
+            self.pruning.append(PhraseCosts(batch, tracker, model).rank)
 
     @staticmethod
     def of(batch: Batch) -> "Banks | None":

@@ -6,6 +6,7 @@ BANK_RULES = (
     "progress_credit",
     "rank_cost",
     "credit_threshold",
+    "phrase_costs",
     "overdue_end",
     "dodged_end",
     "finished_threshold",
@@ -25,6 +26,7 @@ RULES: tuple[str, ...] = (*OPEN_RULES, *BANK_RULES, *GLOSSARY_RULES, *LATTICE_RU
 NEEDS = {
     "rank_cost": "progress_credit",
     "credit_threshold": "progress_credit",
+    "phrase_costs": "progress_credit",
     "dodged_end": "overdue_end",
     "unmet_cost": "finished_threshold",
     "length_credit": "finished_threshold",

@@ -78,12 +78,17 @@ def test_known_cases(constraints, text, met):
         assert (walk(scorer_for(vocabulary, constraints)[0], vocabulary.encode(text)) == 0) == met
 
 
-phrases = st.builds(Phrase, st.sampled_from(["a", "b", "ab", "a b", "a a", "a-a", "ä", "aä", "-", "„a"]), st.booleans())
-groups = st.lists(phrases, min_size=1, max_size=2)
+texts = st.sampled_from(["a", "b", "ab", "a b", "a a", "a-a", "ä", "aä", "-", "„a"])
+groups = st.lists(st.builds(Phrase, texts, st.booleans()), min_size=1, max_size=2)
+with_compounds = st.lists(st.builds(Phrase, texts, st.booleans(), st.booleans()), min_size=1, max_size=2)
 
 
 @settings(max_examples=400)
-@given(st.lists(groups, max_size=3), st.lists(groups, max_size=1), st.lists(st.integers(1, MIXED.size - 1), max_size=9))
+@given(
+    st.lists(with_compounds, max_size=3),
+    st.lists(with_compounds, max_size=1),
+    st.lists(st.integers(1, MIXED.size - 1), max_size=9),
+)
 def test_any_pieces_agree_with_the_definition(constraints, avoid, tokens):
     text, constraints = MIXED.text(tokens), constraints + constraints[:1]
     assert (walk(scorer_for(MIXED, constraints)[0], tokens) == 0) == satisfies(text, constraints)

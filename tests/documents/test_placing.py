@@ -1,0 +1,72 @@
+"""A glossary's terms go where their source is translated, and the result says where that is."""
+
+import json
+
+import pytest
+from text_toys import Scripted
+
+from sgnmt_py import Constraints, Decoder, Glossary, Nmt
+from sgnmt_py.constraints.terms import terms_in
+from sgnmt_py.documents.gaps import gaps_in
+from sgnmt_py.documents.markup import Atom
+from sgnmt_py.documents.segment import Segment
+from sgnmt_py.documents.words import Attention, SourceWords
+from sgnmt_py.outputs.lines import FORMATS, Style
+
+
+@pytest.fixture(scope="module")
+def t5(t5_small):
+    return Nmt(t5_small)
+
+
+def translated(model, entries, source, **options):
+    [result] = Decoder([model], constraints=Constraints(glossary=Glossary(entries)), **options).decode([source])
+    return result
+
+
+def test_the_gap_is_at_the_occurrence_that_lacks_the_term():
+    source, draft = "dog meets hound", "Köter trifft Bello"
+    model = Scripted(words={"dog": "Köter", "meets": "trifft", "hound": "Bello"})
+    tokens = model.own_vocabulary.encode(draft)
+    sizes = [len(model.own_vocabulary.surface(token).strip()) for token in tokens]
+    attention = Attention(model.align([(source, tokens)])[0], sizes)
+    terms = terms_in(source, Glossary({"dog": "Köter", "hound": "Köter"}))
+    gaps = gaps_in(draft, terms, SourceWords(Segment([Atom(source)], source)), attention)
+    assert [draft[slice(*gap.span)] for gap in gaps] == ["Bello"]
+
+
+@pytest.mark.parametrize(
+    ("entries", "source", "wanted"),
+    [
+        ({"trigger": "Abzugshebel"}, "Pull the trigger.", "Sie den Abzugshebel."),
+        ({"cover": "Abdeckung", "housing": "Gehäuse"}, "Remove the cover of the housing.", "Abdeckung des Gehäuses"),
+        ({"cancel": "abbrechen", "transfer": "Übertragung"}, "Cancel the transfer.", "Brechen Sie die Übertragung ab."),
+        ({"folder": "Mappe"}, "OPEN THE FOLDER NOW", "MAPPE"),
+    ],
+)
+def test_the_sentence_survives_its_terms(t5, entries, source, wanted):
+    assert wanted in translated(t5, entries, source).text
+
+
+def test_a_translation_that_has_its_terms_is_left_alone(t5):
+    source = "The doctors thanked the council."
+    [free] = Decoder([t5], beam=10).decode([source])
+    result = translated(t5, {"doctor": "Arzt", "council": "Rat"}, source)
+    assert result.text == free.text
+
+
+def test_every_entry_of_a_list_has_the_terms_and_the_first_is_the_same(t5):
+    for entries in ({"council": "Ausschuss"}, {"meet": "tagen"}):
+        best, listed = (translated(t5, entries, "The council meets on Monday.", nbest=size) for size in (1, 5))
+        assert listed.text == best.text
+        stem = next(iter(entries.values()))[:3].lower()
+        assert all(stem in each.text.lower() for each in listed.hypotheses)
+
+
+def test_spans_count_in_the_lines_with_their_tags(t5):
+    source = "Open <b>the folder</b> %s. Close the folder."
+    result = translated(t5, {"folder": "Mappe"}, source)
+    terms = json.loads(FORMATS["jsonl"](result, Style(["nmt"], "text", t5.own_vocabulary)))["terms"]
+    assert [term["source_span"] for term in terms] == [[12, 18], [37, 43]]
+    assert [result.text[slice(*term["target_span"])] for term in terms] == ["Mappe", "Mappe"]
+    assert terms[0]["target_span"] < terms[1]["target_span"]

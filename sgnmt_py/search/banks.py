@@ -14,16 +14,20 @@ from sgnmt_py.search.phrase_costs import PhraseCosts, forecasting_model
 from sgnmt_py.search.settings import Settings
 from sgnmt_py.search.tree import Hypotheses
 
+_FORECAST_ROW_QUOTA = 2  # under `phrase_costs`, making sure of more changed no output on the dev set
+
 
 class Banks:
     def __init__(self, batch: Batch, tracker: int) -> None:
         self._batch = batch
         self.tracker = tracker  # the index of the scorer that reports progress
-        self.row_quotas = np.where(batch.banks > 1, _row_quota(batch.settings), 0)  # [sentences]
+        model = forecasting_model(batch)
+        row_quota = _row_quota(batch.settings) if model is None else _FORECAST_ROW_QUOTA
+        self.row_quotas = np.where(batch.banks > 1, row_quota, 0)  # [sentences]
         # By `wide_candidates`, every token that a predictor has listed competes.
         is_wide = "wide_candidates" in batch.settings.search_rules
         self.pruning: list[Stage] = [self._assign] if is_wide else [self._assign, self._keep_published_candidates]
-        if (model := forecasting_model(batch)) is not None:
+        if model is not None:
             self.pruning.append(PhraseCosts(batch, tracker, model).rank)
 
     @staticmethod

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from contenders import generators, host, lattices, statistical, training, translators
+from contenders import generators, host, lattices, sampling, statistical, training, translators
 from contenders.decoding import (
     BEAM,
     FROM_GERMAN,
@@ -83,6 +83,7 @@ JOBS = {
     "host": Job("the host's CPU time on the GPU path, with recorded answers", "news", host.GROUPS),
     "float32": Job("what 8 or 16 bits gain", "news", [[FLOAT32, NMT]]),
     "forced": Job("scoring references, beside CTranslate2", "news", [FORCED]),
+    "sampling": Job("64 samples of each sentence, beside CTranslate2", "news", [sampling.ROWS]),
     "rescoring": Job("lattices and lists, beside CTranslate2's rescoring", "captions", [RESCORING]),
     "llm": Job("a decoder-only model beside CTranslate2; needs --length", "news", [GENERATING]),
     "llm-lattices": Job("the same in lattices, beside rescoring; needs --lattices", "german-captions", [IN_LATTICES]),

@@ -52,7 +52,7 @@ class NmtScorer(Scorer):
         return Proposal(rows, tokens, scores, FORBIDDEN, best.rest - log_sums)
 
     def total_probability(self, states: Ints) -> Floats | float:
-        return 1.02  # the log-sums of 8-bit and 16-bit models are slightly off
+        return 1.05  # the log-sums of 8-bit and 16-bit models are slightly off
 
     def score(self, states: Ints, tokens: Ints) -> Floats:
         pieces, normalization = self._model.pieces.as_pieces(tokens), self._model.normalization

@@ -14,6 +14,7 @@ from sgnmt_py.neural.families.folder import read_json, reading
 
 SPACE = "▁"
 CACHED_WORDS = 1 << 17
+_LONGEST_CACHED_WORD = 40  # text without spaces would fill the cache with whole sentences
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _CONTROL = re.compile(
     r"<(s|/s|pad|unk|mask)>|▁?<extra_id_\d+>|madeupword\d+"
@@ -166,7 +167,9 @@ def _from_specification(specification: dict[str, Any]) -> Tokeniser:
         if byte_level:
             return cut(normalise(text))
         words = normalise(text).split()
-        return list(chain.from_iterable(map(cut_word, words))) if cuts_words_alone else cut(" ".join(words))
+        if cuts_words_alone and max(map(len, words), default=0) <= _LONGEST_CACHED_WORD:
+            return list(chain.from_iterable(map(cut_word, words)))
+        return cut(" ".join(words))
 
     return Tokeniser(split, ids, byte_level, added, keeps_spaces=byte_level)
 

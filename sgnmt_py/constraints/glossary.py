@@ -10,7 +10,7 @@ from sgnmt_py.constraints.lemmas import is_lower_case_word
 from sgnmt_py.constraints.phrases import tidy
 from sgnmt_py.constraints.term_index import Occurrence, TermIndex
 from sgnmt_py.constraints.termbases.entries import Entries, Entry, Status
-from sgnmt_py.constraints.termbases.languages import Languages
+from sgnmt_py.constraints.termbases.languages import Languages, language_of
 from sgnmt_py.constraints.termbases.reading import Termbase
 from sgnmt_py.files import PathLike
 
@@ -59,7 +59,8 @@ class Glossary:
     @cached_property
     def _index(self) -> TermIndex:
         with _without_garbage_collection():
-            return TermIndex(*self._read(self._languages))
+            entries, languages = self._read(self._languages)
+            return TermIndex(entries, Languages(*map(language_of, languages)))
 
     @property
     def target_language(self) -> str | None:

@@ -12,6 +12,10 @@ _INFINITIVE_ENDINGS = {
     "es": ("ar", "er", "ir", "rse"),
     "pt": ("ar", "er", "ir", "-se"),
     "it": ("re", "rsi"),
+    "pl": ("ć",),
+    "ru": ("ть", "ться"),
+    "uk": ("ти", "тися"),
+    "tr": ("mak", "mek"),
 }
 
 
@@ -66,6 +70,6 @@ def is_english_verb_form(word: str) -> bool:
 
 
 def may_be_verb(term: str, language: str | None) -> bool:
-    """Whether it has a word that looks like an infinitive. Without a rule for the language, any in lower case does."""
-    endings = _INFINITIVE_ENDINGS.get(language or "", "")
+    """Whether it has a word that looks like an infinitive. Without a rule for the language, none does."""
+    endings = _INFINITIVE_ENDINGS.get(language or "", ())
     return any(word.islower() and word.endswith(endings) for word in term.split())

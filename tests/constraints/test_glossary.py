@@ -33,6 +33,15 @@ def found(entries, text, languages=("en", "de")):
         ("May", "Mai", ["May", "MAY"], ["may"]),
         ("Windows", "Windows", ["Windows"], ["windows"]),
         ("C++", "C++", ["C++"], ["C"]),
+        ("C", "C", ["C"], ["C++", "C#"]),
+        ("I/O", "E/A", ["I/O"], ["I"]),
+        ("Type A", "Typ A", ["type A"], ["Type a name"]),
+        ("mounting plate", "Montageplatte", ["mounting plates"], ["Mount plates"]),
+        ("spare parts", "Ersatzteile", ["spare part"], []),
+        ("5 mm", "5 mm", ["5 mm", "5-mm"], ["1.5 mm"]),
+        ("1,5", "1.5", ["1,5"], ["1, 5", "1,55"]),
+        ("15", "fünfzehn", ["15"], ["1-5"]),
+        (".log", ".log", [".log"], ["Wait. Log in"]),
     ],
 )
 def test_forms_of_a_term(source, target, matched, passed_over):
@@ -49,6 +58,21 @@ def test_each_word_of_a_german_phrase_may_inflect():
 
 def test_a_language_without_lemmas_matches_as_written():
     assert found({"손가락": "finger"}, "그 손가락 하나", ("ko", "en")) == ["손가락"]
+
+
+@pytest.mark.parametrize("languages", [("de_DE", "en_XX"), ("deu_Latn", "eng_Latn"), ("DE", "en-GB")])
+def test_a_models_own_codes_choose_the_lemmas(languages):
+    assert found({"Rat": "council"}, "des Rates", languages) == ["Rates"]
+    assert Glossary({}).for_languages(*languages).target_language == "en"
+
+
+def test_a_verb_form_needs_a_translation_that_is_known_for_a_verb():
+    assert found({"trigger": "курок", "save": "сохранить"}, "triggered and saved", ("en", "ru")) == ["saved"]
+    assert found({"trigger": "liipaisin"}, "triggered", ("en", "fi")) == []
+
+
+def test_a_script_without_spaces():
+    assert found({"喷嘴": "nozzle", "USB端口": "USB port"}, "把喷嘴插入USB端口。", ("zh", "en")) == ["喷嘴", "USB端口"]
 
 
 def test_the_entry_closest_to_the_text_wins_at_each_occurrence():

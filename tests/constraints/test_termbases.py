@@ -1,9 +1,12 @@
+import gzip
 import zipfile
+from pathlib import Path
 from xml.sax.saxutils import escape
 
 import pytest
 
 from sgnmt_py import Glossary
+from sgnmt_py.constraints.termbases import reading
 from sgnmt_py.errors import InputError
 
 TEXT = "Clean the nozzle and the housing."
@@ -55,6 +58,9 @@ def test_the_languages_choose_the_code_page(read, language, encoding, term):
         "E_ID|E_DOMAINS|L_CODE|T_TERM\n1|a;b|en|nozzle\n2|a;b|de|Außengehäuse\n1|a;b|de|Sprühdüse\n2|a;b|en|housing\n",
         "Entry_ID,English_Def,English_United_States,Term_Info,German_Def,German,Term_Info\n"
         "0,a jet,nozzle,CasePermissive;HalfPrefix,ein Strahl,Sprühdüse,\n1,,housing,NonTerm,,Außengehäuse,\n",
+        "English;English (POS);German (gender);German\nnozzle;the;f;Sprühdüse\nhousing;the;n;Außengehäuse\n",
+        "US English;Deutsch (Schweiz);Deutsch (Deutschland)\nnozzle;Düse;Sprühdüse\nhousing;Hülle;Außengehäuse\n",
+        "en;Synonyms;de;DNT\nnozzle;jet;Sprühdüse;n/a\nhousing;;Außengehäuse;ask Kim\n",
     ],
 )
 def test_layouts(read, content):
@@ -64,6 +70,26 @@ def test_layouts(read, content):
 def test_omegats_third_column_is_a_comment(read):
     content = "# Glossary in tab-separated format\nnozzle\tSprühdüse\tsee a, b; c\nhousing\tAußengehäuse\n"
     assert read(content, name="glossary.txt") == CLEAN
+
+
+def test_omegat_does_not_quote_but_excel_does(read):
+    content = 'nozzle\tSprühdüse\t"Düse" is too short\nhousing\t"Außengehäuse"\t"a ""case"""\n'
+    assert read(content, name="glossary.txt") == CLEAN
+
+
+def test_a_term_may_begin_as_a_comment_does(read):
+    assert read("# of pages;Seitenzahl\n# Parts\nnozzle;Düse\n", "# of pages") == {"# of pages": ["Seitenzahl"]}
+
+
+def test_synonyms_are_in_the_language_to_their_left(read):
+    content = "en;de;Synonyms\nnozzle;Düse;Tülle\n"
+    assert read(content, "Düse, Tülle", ("de", "en")) == {"Düse": ["nozzle"], "Tülle": ["nozzle"]}
+
+
+@pytest.mark.parametrize(("language", "term"), [("zh", "喷嘴"), ("zho_Hant", "噴嘴"), ("jpn_Jpan", "ノズル")])
+def test_the_closest_variant_is_written(read, language, term):
+    content = "en,zh-TW,Chinese (Simplified),Japanese\nnozzle,噴嘴,喷嘴,ノズル（名詞）\n"
+    assert read(content, languages=("eng_Latn", language)) == {"nozzle": [term]}
 
 
 def test_a_glossary_serves_decoders_of_different_languages(tmp_path):
@@ -91,7 +117,9 @@ def test_one_region_is_written_and_the_other_named(read, caplog):
         "en;de;Synonyms;Forbidden terms\nnozzle;Sprühdüse;Strahler;Düse\n",
         "en;de;Status (en);de status\nnozzle;Sprühdüse|Strahler;deprecated;\nnozzle;Düse;;veraltet\n",
         "en;de\nnozzle;Sprühdüse | Strahler | Düse (deprecated)\n",
-        "English,Term_Info,German,Term_Info,German,Term_Info\nnozzle,,Sprühdüse|Strahler,,Düse,HalfPrefix;NonTerm\n",
+        "English,Term_Info,German,Term_Info,German,Term_Info\nnozzl|e,,Sprühdüse*,,Düse,HalfPrefix;NonTerm\n"
+        "nozzle,,Strahler,,,\n",
+        "en;de;Interdit\nnozzle;Sprühdüse;FAUX\nnozzle;Strahler;FAUX\nnozzle;Düse;VRAI\n",
     ],
 )
 def test_status(read, content):
@@ -128,6 +156,38 @@ def test_do_not_translate(read, row):
 def test_synonyms_and_notes_are_understood_and_named(read, caplog, cell, terms):
     assert read(f"en\tde\nnozzle\t{cell}\n") == {"nozzle": terms}
     assert repr(cell) in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("I/O", "E/A"),
+        ("TCP/IP", "TCP/IP"),
+        ("1.5", "1,5"),
+        ("power", "Ein/Aus"),
+        ("input and output", "Ein-/Ausgabe"),
+        ("read/write", "Schreib-Lese"),
+        ("Müller, Meier & Co.", "Müller, Meier & Co."),
+        ("Regulation (EU) 2016/679", "Verordnung (EU) 2016/679"),
+        ("iron (III) oxide", "Eisen(III)-oxid"),
+        ("[Enter] key", "[Eingabe]-Taste"),
+        ("etc.", "u. v. m."),
+        ("beachten", "keep in mind"),
+    ],
+)
+def test_terms_that_only_look_like_lists_or_notes(read, source, target):
+    assert read(f"en\tde\n{source}\t{target}\n", source) == {source: [target]}
+
+
+def test_notes_in_both_languages(read):
+    content = "C++ (language)\tC++ (Sprache)\n(to) sign in\t(sich) anmelden\nnozzle\t#NAME?\n"
+    assert read(content, "sign in, C++, nozzle") == {"C++": ["C++"], "sign in": ["anmelden"]}
+
+
+@pytest.mark.parametrize("row", ['nozzle;"Düse\nTülle"', "nozzle, jet;Düse, Tülle", "nozzle;ノズル、噴口"])
+def test_what_may_be_a_list_is_named(read, caplog, row):
+    read(f"en;de\n{row}\n")
+    assert "each taken as one term" in caplog.text
 
 
 def test_what_both_terms_have_separates_nothing(read):
@@ -169,6 +229,34 @@ def test_a_workbook_of_several_sheets(read, tmp_path, caplog):
     assert "'Read me'" in caplog.text
 
 
+@pytest.mark.parametrize("name", ["terms.xls.gz", "terms.ods"])
+def test_other_workbooks(read, name):
+    """Written by xlwt and odfpy: a title, `German` and `English` over two rows, and a sheet named `Forbidden`."""
+    content = (Path(__file__).parent / "workbooks" / name).read_bytes()
+    assert read(content) == {"nozzle": ["Sprühdüse", "-Düse"], "housing": ["Außengehäuse"]}
+
+
+def test_sheets_for_different_languages_are_not_merged(read, tmp_path):
+    terms = {"German": "Düse", "French": "buse"}
+    write_workbook(tmp_path / "terms.xlsx", {name: [["Source", "Target"], ["nozzle", terms[name]]] for name in terms})
+    with pytest.raises(InputError, match="German, French seem to be for different languages"):
+        read(None, name="terms.xlsx")
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_the_size_limit_counts_unpacked_bytes(read, monkeypatch, pack):
+    content = TABLE.encode() + b"\n" * 1000
+    monkeypatch.setattr(reading, "MAX_BYTES", len(content))
+    assert read(pack(content)) == CLEAN
+    with pytest.raises(InputError, match=f"over the limit of {len(content):,} bytes"):
+        read(pack(content + b"\n"))
+
+
+MULTITERM = """<mtf><conceptGrp><concept>1</concept>
+<languageGrp><language type="English" lang="EN-US"/><termGrp><term>nozzle</term></termGrp></languageGrp>
+<languageGrp><language type="Deutsch" lang="DE"/><termGrp><term>Sprühdüse</term></termGrp>
+<termGrp><term>Düse</term><descripGrp><descrip type="Verwendung">verboten</descrip></descripGrp></termGrp>
+</languageGrp></conceptGrp></mtf>"""
 TBX_2008 = """<?xml version="1.0"?><!DOCTYPE martif SYSTEM "absent.dtd"><martif><text><body><termEntry>
 <langSet xml:lang="de-DE">
 <ntig><termGrp><term>Düse</term>
@@ -183,15 +271,22 @@ TBX_2019 = """<tbx xmlns="urn:iso:std:iso:30042:ed-2" xmlns:min="urn:min"><text>
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("content", [TBX_2008, TBX_2019], ids=["2008", "2019"])
+@pytest.mark.parametrize("content", [TBX_2008, TBX_2019, MULTITERM], ids=["2008", "2019", "MultiTerm"])
 def test_tbx(read, content, encoding):
     assert read(content.encode(encoding)) == {"nozzle": ["Sprühdüse", "-Düse"]}
+
+
+def test_a_whole_concept_may_be_deprecated(read):
+    content = TBX_2008.replace("<termEntry>", '<termEntry><descrip type="Status">obsolete</descrip>')
+    assert read(content) == {"nozzle": ["-Düse", "-Sprühdüse"]}
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("en,fr\nnozzle,buse\n", "has terms in en, fr, but the translation is from en to de"),
+        ("English,Brazilian Portuguese\nnozzle,bico\n", "has terms in en, pt-br, but"),
+        ("Concept,Language,Term\n" + ",en,nozzle\n,de,Düse\n" * 201, "200 terms in a language"),
         ("nozzle,buse,EN,FR\n", "has terms in en, fr, but"),
         ("Düse,EN,DE\nGehäuse,EN,DE\n", "cannot tell which of 3 columns"),
         (TBX_2019[:-9], "not well-formed XML"),

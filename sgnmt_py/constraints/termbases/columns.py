@@ -28,6 +28,10 @@ class Column(NamedTuple):
     language: str = ""  # or SOURCE or TARGET, if the heading has either
     status: Status = Status.ADMITTED  # of MARKS
 
+    @property
+    def allows_terms(self) -> bool:
+        return self.kind is Kind.MARKS and self.status < Status.FORBIDDEN
+
 
 _SOURCE = r"(source|src|quell|ausgangs|original)"
 _TARGET = r"(target|tgt|trg|ziel)"

@@ -62,11 +62,12 @@ class Entries:
 
 _DO_NOT_TRANSLATE = (
     r"dnt|(do not|don t|never|not to be|no) translat(e|ed|ion)( this( term)?)?|(non|not|un) ?translatable"
-    r"|(keep|leave)( it)? (as is|untranslated|in \w+|english|source|original)|nicht übersetzen|ne pas traduire"
+    r"|(keep|leave)( it)? (as is|untranslated|(in )?(english|(the )?(source|original)( language)?))"
+    r"|(keep|leave)( it)? in (\w+(ish|ese|ian)|german|french|dutch|korean|en)|nicht übersetzen|ne pas traduire"
 )
 _FORBIDDEN = (
     r"forbidden|prohibited|banned|blocked|blacklisted|deprecated|superseded|obsolete|outdated|rejected|avoid|non ?term"
-    r"|not (recommended|allowed|approved)|(do not|don t|never) use|verboten|gesperrt|veraltet|abgelehnt"
+    r"|not (recommended|allowed|approved|to be used)|(do not|don t|never) use|verboten|gesperrt|veraltet|abgelehnt"
     r"|nicht (verwenden|erlaubt|zulässig)|interdit|obsolète|déconseillé|à éviter|prohibido|obsoleto"
 )
 _PREFERRED = r"preferred|recommended|standardi[sz]ed|bevorzugt|vorzugsbenennung|privilégié|recommandé|preferido"

@@ -12,7 +12,8 @@ SOURCE = "source"
 TARGET = "target"
 
 _LANGUAGES_OF_HEADINGS = ("en", "de", "fr", "es", "it", "pt", "nl")
-_CODE = re.compile(r"([a-z]{2,3})((?:[-_](?:[a-z]{2}|hans|hant|latn|cyrl|\d{3}))*)")
+_SCRIPTS = "arab|beng|cyrl|deva|grek|hang|hans|hant|hebr|jpan|latn|taml|thai"
+_CODE = re.compile(rf"([a-z]{{2,3}})((?:[-_](?:[a-z]{{2}}|{_SCRIPTS}|\d{{3}}))*)")
 _NAME_AND_REGION = re.compile(r"(.+?)(?: ?[(\[](.+)[)\]]|_(.+))")
 _NORWEGIAN = {"no": "nb"}
 
@@ -53,30 +54,51 @@ def _codes_by_code() -> dict[str, str]:
 def _regions_by_name() -> dict[str, str]:
     from babel import Locale
 
-    regions = {name.lower(): code.lower() for code, name in Locale("en").territories.items()}
-    return regions | {"simplified": "hans", "traditional": "hant", "prc": "cn"}
+    regions = {"simplified": "hans", "traditional": "hant", "prc": "cn", "latin": "latn", "cyrillic": "cyrl"}
+    for language in _LANGUAGES_OF_HEADINGS:
+        regions |= {name.lower(): code.lower() for code, name in Locale(language).territories.items()}
+    return regions
+
+
+@cache
+def _tags_by_variant() -> dict[str, str]:
+    """Such as `Brazilian Portuguese` and `Simplified Chinese`."""
+    from babel import Locale
+
+    tags = {
+        name.lower(): code.lower().replace("_", "-") for code, name in Locale("en").languages.items() if "_" in code
+    }
+    return tags | {"us english": "en-us", "uk english": "en-gb"}
 
 
 def tag_of(text: str) -> str | None:
-    """`de-ch` for `de_CH`, `German (Switzerland)` and `German_Switzerland`, and None for what is no language."""
+    """`de-ch` for `de_CH`, `German (Switzerland)` and `German_Switzerland`, and None for what is no language.
+
+    Other words in brackets stay, as in `de (plural)`.
+    """
     text = text.strip().lower()
     if (match := _CODE.fullmatch(text)) and match[1] in _codes_by_code():
         return _codes_by_code()[match[1]] + match[2].replace("_", "-")
-    if text in _codes_by_name():
-        return _codes_by_name()[text]
+    if tag := _codes_by_name().get(text) or _tags_by_variant().get(text):
+        return tag
     if (match := _NAME_AND_REGION.fullmatch(text)) and (tag := tag_of(match[1])):
         detail = (match[2] or match[3]).replace("_", " ")
         if primary(tag_of(detail) or "") == tag:  # as in `German (de-CH)`
             return tag_of(detail)
         if region := (detail if len(detail) == 2 else _regions_by_name().get(detail)):
             return f"{tag}-{region}"
-        return tag if match[2] else None  # `German_Def` heads a definition
+        return f"{tag} ({detail})" if match[2] else None  # `German_Def` heads a definition
     return None
 
 
 def primary(tag: str) -> str:
-    language = tag.partition("-")[0]
+    language = re.split("[-_ ]", tag)[0]
     return _NORWEGIAN.get(language, language)
+
+
+def language_of(code: str | None) -> str | None:
+    """`de` for a decoder's `de_DE` or `deu_Latn`."""
+    return primary(tag_of(code) or code) if code else None
 
 
 def choose(tags: Sequence[str], wanted: Languages, name: str) -> Choice:
@@ -108,6 +130,18 @@ def choose(tags: Sequence[str], wanted: Languages, name: str) -> Choice:
 
 
 def _variants(wanted: str | None, tags: Sequence[str]) -> list[str]:
-    """The very one that is wanted comes first."""
-    variants = [tag for tag in tags if wanted and primary(tag) == primary(wanted)]
-    return sorted(variants, key=lambda tag: tag != wanted)
+    """The closest comes first. `German (plural)` counts only where there is no `German`."""
+    if not wanted:
+        return []
+    variants = [tag for tag in tags if primary(tag) == primary(wanted)]
+    plain = [tag for tag in variants if "(" not in tag]
+    return sorted(plain or variants, key=lambda tag: (tag != wanted, len(_subtags(tag) - _subtags(wanted))))
+
+
+def _subtags(tag: str) -> set[str]:
+    """With the script and region that are usual for it, so that `zh-tw` is close to `zh-hant`, and `de-de` to `de`."""
+    from babel.core import get_global
+
+    language, *details = tag.split("-")
+    locale = "_".join([language, *(each.title() if len(each) == 4 else each.upper() for each in details)])
+    return {language, *details, *get_global("likely_subtags").get(locale, "").lower().split("_")} - {""}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from sgnmt_py.constraints.phrases import tidy
 from sgnmt_py.constraints.termbases.cells import Term, is_doubtful, is_plain, terms_in
 from sgnmt_py.constraints.termbases.entries import Cell, Concept, Entries, Status, says_to_keep
-from sgnmt_py.constraints.termbases.languages import SOURCE, TARGET, Choice, Languages, choose, primary
+from sgnmt_py.constraints.termbases.languages import SOURCE, TARGET, Choice, Languages, choose, primary, tag_of
 from sgnmt_py.constraints.termbases.rows import decode, sheet_of_text, sheets_of_workbook
 from sgnmt_py.constraints.termbases.tables import Table
 from sgnmt_py.constraints.termbases.tbx import concepts_of_tbx
@@ -17,9 +17,10 @@ from sgnmt_py.files import PathLike, open_bytes
 
 MAX_TERM_CHARACTERS = 1000
 MAX_BYTES = 1 << 29
+MAX_SYNONYMS = 200
 _EXAMPLES = 3
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_XML_START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\s]*<(\?xml|!DOCTYPE|!--|martif|tbx)", re.IGNORECASE)
+_XML_START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\s]*<(\?xml|!DOCTYPE|!--|martif|tbx|mtf)", re.IGNORECASE)
 _WORD_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}[^\x00-\x7f]\w{0,20}")
 
 
@@ -47,31 +48,29 @@ class Termbase:
             )
         for tag in tags:
             if primary(tag) == primary(choice.target) and tag not in (choice.target, *choice.sources):
-                reading.warn(f"the terms in {choice.target} are used, and not those of other regions", tag)
+                reading.warn(f"the terms in {choice.target} are used, and not those in its other variants", tag)
         reading.log_warnings()
         languages = Languages(_known(wanted.source, choice.sources[0]), _known(wanted.target, choice.target))
         return reading.entries, languages
 
 
 def _known(language: str | None, tag: str) -> str | None:
-    if language is None and tag in (SOURCE, TARGET):
-        return None
-    return primary(language or tag)
+    return language or (None if tag in (SOURCE, TARGET) else tag)
 
 
 class _Reading:
     def __init__(self, name: str) -> None:
         self._name = name
-        self._warnings: dict[str, list[str]] = {}
+        self._warnings: dict[str, dict[str, None]] = {}  # each problem's examples, in order
         self.entries = Entries()
 
     def warn(self, problem: str, example: str) -> None:
-        self._warnings.setdefault(problem, []).append(example)
+        self._warnings.setdefault(problem, {})[example] = None
 
     def log_warnings(self) -> None:
         for problem, examples in self._warnings.items():
             rest = f"; and {len(examples) - _EXAMPLES:,} more" if len(examples) > _EXAMPLES else ""
-            shown = "; ".join(examples[:_EXAMPLES])
+            shown = "; ".join(list(examples)[:_EXAMPLES])
             logging.getLogger(__name__).warning(f"warning: {self._name}: {problem}: {shown}{rest}")
 
     def concepts(self, content: bytes, languages: Languages) -> Iterator[Concept]:
@@ -89,6 +88,12 @@ class _Reading:
         sheets = sheets_of_workbook(content, self._name)
         tables = {sheet.name: Table(sheet, self._name) for sheet in sheets if sheet.rows}
         chosen = [title for title, table in tables.items() if table.has_headings] or list(tables)[:1]
+        by_language = [title for title in chosen if tag_of(title) and not tables[title].names_languages]
+        if len(by_language) > 1:
+            raise InputError(
+                f"{self._name}: the sheets {', '.join(by_language)} seem to be for different languages; "
+                "head their columns with those languages"
+            )
         for title, table in tables.items():
             if title in chosen:
                 yield from table.concepts(self.warn)
@@ -101,6 +106,11 @@ class _Reading:
         for place, cells in concepts:
             sources = [cell for cell in cells if cell.language in source_tags and cell.text and not cell.is_target_only]
             targets = [cell for cell in cells if cell.language in target_tags]
+            if max(len(sources), len(targets)) > MAX_SYNONYMS:
+                raise InputError(
+                    f"{self._name}, {place}: a concept is over the limit of {MAX_SYNONYMS} terms in a language; "
+                    "give each concept its own id"
+                )
             for target in targets or [Cell(choice.target, "")]:  # what is not translated needs no translation
                 for source in sources:
                     self._add_pair(source, target, place)
@@ -111,22 +121,25 @@ class _Reading:
         if max(len(source.text), len(target.text)) > MAX_TERM_CHARACTERS:
             raise InputError(f"{self._name}, {place}: a term is over the limit of {MAX_TERM_CHARACTERS:,} characters")
         is_kept = Status.DO_NOT_TRANSLATE in (source.status, target.status)
-        is_kept |= says_to_keep(target.text) and not says_to_keep(source.text)
+        if not is_kept and says_to_keep(target.text) and not says_to_keep(source.text):
+            self.warn("these are read as 'do not translate'", f"{place}, {target.text!r}")
+            is_kept = True
         if not is_kept and is_plain(source.text) and is_plain(target.text):  # as most are, which spares the rest
             self.entries.add(source.text, target.text, target.status)
             return
-        source_terms = self._terms(source.text, target.text, place)
-        target_terms = [] if is_kept else self._terms(target.text, source.text, place)
+        source_terms = self._terms(source.text, target.text, place, is_source=True)
+        target_terms = [] if is_kept else self._terms(target.text, source.text, place, is_source=False)
         # `On / Off` and `Ein / Aus` are two pairs.
-        are_parallel = " / " in source.text and " / " in target.text and len(source_terms) == len(target_terms)
+        are_alike = source.text == target.text or (" / " in source.text and " / " in target.text)
+        are_parallel = are_alike and len(source_terms) == len(target_terms)
         for index, term in enumerate(source_terms):
             if is_kept or term.status is Status.DO_NOT_TRANSLATE:
                 self.entries.add(term.text, term.text, Status.DO_NOT_TRANSLATE)
             for translation in [target_terms[index]] if are_parallel else target_terms:
                 self.entries.add(term.text, translation.text, max(target.status, translation.status or target.status))
 
-    def _terms(self, cell: str, counterpart: str, place: str) -> list[Term]:
-        terms = terms_in(cell, counterpart)
+    def _terms(self, cell: str, counterpart: str, place: str, is_source: bool) -> list[Term]:
+        terms = terms_in(cell, counterpart, is_source)
         texts = [term.text for term in terms]
         if cell and texts != [tidy(cell)]:
             read = " or ".join(map(repr, texts)) or "no term"

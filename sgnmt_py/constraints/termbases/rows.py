@@ -5,12 +5,13 @@ import io
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
-from sgnmt_py.constraints.termbases.languages import Languages, primary
+from sgnmt_py.constraints.termbases.languages import Languages, language_of
 from sgnmt_py.errors import InputError
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
 
+OMEGAT_ENDINGS = (".txt", ".tab", ".utf8")
 _SAMPLE_LINES = 100
 _OPEN_DOCUMENT = b"opendocument"
 _UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
@@ -29,7 +30,12 @@ _CODE_PAGES = {
     "gb18030": "zh",
     "cp950": "zh",
 }
-_COMMENT = re.compile(r"#(\s|$)[^\t]*$")
+_COMMENT = re.compile(r"#(\s|$)")
+
+# OmegaT does not quote, so a cell may begin with a quotation and go on. Excel's text files, which do, end in .txt too.
+_STRAY_QUOTES = re.compile(r'(?<![^\t])"[^"\t]*"[^"\t\n][^\t\n]*')
+
+_Position = tuple[int, int]  # a row and a column
 
 
 class Row(NamedTuple):
@@ -50,7 +56,7 @@ def decode(content: bytes, languages: Languages, name: str) -> tuple[str, str]:
     """The text and its encoding. A short file fits dozens of code pages, so only those of the languages are tried."""
     from charset_normalizer import from_bytes
 
-    wanted = {primary(language) for language in languages if language}
+    wanted = set(map(language_of, languages))
     code_pages = [page for page, users in _CODE_PAGES.items() if wanted.intersection(users.split())]
     best = from_bytes(content, cp_isolation=_UNICODE + (code_pages or _WESTERN), preemptive_behaviour=False).best()
     if best is None:
@@ -59,16 +65,27 @@ def decode(content: bytes, languages: Languages, name: str) -> tuple[str, str]:
 
 
 def sheet_of_text(text: str, name: str) -> Sheet:
-    lines = ["\n" if _COMMENT.match(line) else line for line in io.StringIO(text.replace("\ufeff", ""), newline=None)]
+    lines = list(io.StringIO(text.replace("\ufeff", ""), newline=None))
     reader = None
     try:
         separator = _separator(lines)
+        if separator == "\t" and name.lower().endswith(OMEGAT_ENDINGS):
+            lines = [_STRAY_QUOTES.sub(_quoted, line) for line in lines]
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
         rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         place = f", line {reader.line_num}" if reader else ""
         raise InputError(f"{name}{place}: {error}; check its quotes, or export it again as CSV") from None
-    return Sheet([row for row in rows if any(row.cells)], separator=separator)
+    return Sheet([row for row in rows if any(row.cells) and not _is_comment(row)], separator=separator)
+
+
+def _quoted(cell: re.Match[str]) -> str:
+    return '"' + cell[0].replace('"', '""') + '"'
+
+
+def _is_comment(row: Row) -> bool:
+    """`# of pages` with a translation is a term."""
+    return not has_several(row.cells) and bool(_COMMENT.match(row.cells[0]))
 
 
 def sheets_of_workbook(content: bytes, name: str) -> list[Sheet]:
@@ -80,13 +97,13 @@ def sheets_of_workbook(content: bytes, name: str) -> list[Sheet]:
         sheets = [workbook.get_sheet_by_name(title, load_merged_cells=reads_merges) for title in workbook.sheet_names]
     except CalamineError as error:
         raise InputError(f"{name} cannot be read as a workbook ({error}); save it again as xlsx or CSV") from None
-    return [Sheet(_rows_of(sheet), sheet.name) for sheet in sheets]
+    return [Sheet(_rows_of(sheet, sheet.merged_cell_ranges if reads_merges else []), sheet.name) for sheet in sheets]
 
 
-def _rows_of(sheet: "CalamineSheet") -> list[Row]:
+def _rows_of(sheet: "CalamineSheet", merges: list[tuple[_Position, _Position]] | None) -> list[Row]:
     """A cell that is merged down, as a source term may be beside its translations, counts in each of its rows."""
     table = [list(map(_as_text, values)) for values in sheet.to_python(skip_empty_area=False)]
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merges or ():
         for cells in table[top + 1 : bottom + 1]:
             cells[left : left + 1] = table[top][left : left + 1]
     return [Row(line, cells) for line, cells in enumerate(table, 1) if any(cells)]
@@ -102,5 +119,5 @@ def _as_text(value: object) -> str:
 
 def _separator(lines: list[str]) -> str:
     """The one that splits the most of the first lines."""
-    sample = [line for line in lines if line.strip()][:_SAMPLE_LINES]
+    sample = [line for line in lines if line.strip() and not _COMMENT.match(line)][:_SAMPLE_LINES]
     return max("\t;,|", key=lambda separator: sum(len(cells) > 1 for cells in csv.reader(sample, delimiter=separator)))

@@ -1,5 +1,6 @@
 """The concepts in a table: one for each row, or as in IATE's export one for each group of rows."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import dropwhile
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from sgnmt_py.constraints.termbases.columns import Column, Kind, columns_headed
 from sgnmt_py.constraints.termbases.entries import Cell, Concept, Status, status_of
 from sgnmt_py.constraints.termbases.languages import SOURCE, TARGET, primary, tag_of
-from sgnmt_py.constraints.termbases.rows import Row, Sheet, has_several
+from sgnmt_py.constraints.termbases.rows import OMEGAT_ENDINGS, Row, Sheet, has_several
 from sgnmt_py.errors import InputError
 
 Warn = Callable[[str, str], None]
@@ -16,9 +17,11 @@ Warn = Callable[[str, str], None]
 
 _HEADER_ROWS = 10
 _SAMPLE_ROWS = 1000
-_OMEGAT_ENDINGS = (".txt", ".tab", ".utf8")
-_TICKS = frozenset(["x", "y", "yes", "true", "1", "ja", "wahr", "oui", "✓", "✔"])
-_NO_TICKS = frozenset(["", "n", "no", "false", "0", "nein", "falsch", "non", "-"])
+# Excel writes its truth values in the language of its user.
+_TICK = re.compile(r"[xyj1✓✔]|yes|true|ja|wahr|waar|oui|vrai|s[iíì]|sim|vero|verdadero|verdadeiro", re.IGNORECASE)
+_NO_TICK = re.compile(r"[n0–-]?|no|false|nein|nee|falsch|onwaar|non|faux|não|falso|n/a", re.IGNORECASE)
+_MEMOQ_HEADING = "Term_Info"
+_MEMOQ_WILDCARD = re.compile(r"(?<=\w)[|*]|\*(?=\w)")  # `batter|y` marks a stem
 
 
 class _Layout(NamedTuple):
@@ -37,6 +40,11 @@ class Table:
     @property
     def has_headings(self) -> bool:
         return self._headed is not None
+
+    @property
+    def names_languages(self) -> bool:
+        columns = self._headed.columns if self._headed else []
+        return any(each.kind is Kind.LANGUAGE or each.language not in ("", SOURCE, TARGET) for each in columns)
 
     def concepts(self, warn: Warn) -> Iterator[Concept]:
         if not (self._headed or self._rows):
@@ -84,6 +92,8 @@ class Table:
             may_be_terms = index > 0 and "en" not in languages and max(map(len, row.cells)) <= 3  # as are `it;es`
             if (len(languages) > 1 and not may_be_terms) or _group_column(columns) is not None:
                 columns += _other_status_columns(row, columns, below[:_SAMPLE_ROWS])
+                if _MEMOQ_HEADING in row.cells:
+                    below = [Row(line, [_MEMOQ_WILDCARD.sub("", cell) for cell in cells]) for line, cells in below]
                 return _Layout(columns, below, max(len(self._rows[0].cells), len(row.cells)))
         return None
 
@@ -98,7 +108,7 @@ class Table:
     def _without_headings(self) -> _Layout:
         rows = self._rows
         width = len(rows[0].cells)
-        is_omegat = self._sheet.separator == "\t" and self._name.lower().endswith(_OMEGAT_ENDINGS)
+        is_omegat = self._sheet.separator == "\t" and self._name.lower().endswith(OMEGAT_ENDINGS)
         if is_omegat and any(map(str.isalpha, rows[0].cell(0))):
             columns = [Column(0, Kind.TERMS, SOURCE), Column(1, Kind.TERMS, TARGET), Column(2, Kind.NOTE)]
             return _Layout(columns, rows, len(columns))
@@ -160,13 +170,25 @@ class _RowReader:
                     language = tag_of(text) or text.lower() or language
                 elif column.kind is not Kind.MARKS:
                     status = max(status, self._status(column, text, place))
-                elif text.lower() in _TICKS:
+                elif self._is_ticked(column, row, place):
                     status = max(status, column.status)
-                elif text.lower() not in _NO_TICKS:
-                    listed.append((text, column.status))
+                elif column.status is not Status.DO_NOT_TRANSLATE and not _NO_TICK.fullmatch(text):
+                    listed.append((text, column))
             cells.append(Cell(language, row.cell(term.number), status))
-            cells += [Cell(language, text, status, is_target_only=True) for text, status in listed]
+            cells += [Cell(language, text, each.status, is_target_only=not each.allows_terms) for text, each in listed]
         return cells
+
+    def _is_ticked(self, column: Column, row: Row, place: str) -> bool:
+        """Under `Do not translate`, the term itself may serve as the tick."""
+        text = row.cell(column.number)
+        if _TICK.fullmatch(text):
+            return True
+        if _NO_TICK.fullmatch(text) or column.status is not Status.DO_NOT_TRANSLATE:
+            return False
+        if status_of(text) is column.status or any(text == row.cell(term.number) for term in self._details):
+            return True
+        self._warn("only a tick such as x keeps a term untranslated, and not", f"{place}, {text!r}")
+        return False
 
     def _status(self, column: Column, text: str, place: str) -> Status:
         status = status_of(text)
@@ -176,7 +198,10 @@ class _RowReader:
 
 
 def _describes(column: Column, term: Column, columns: list[Column]) -> bool:
-    """A column is about the language that it names. Where each language has its own, it is about that to its left."""
+    """A column is about the language that it names.
+
+    Synonyms are about the language to their left, and so is a kind of column that each language has for itself.
+    """
     terms = [each for each in columns if each.kind is Kind.TERMS]
     if column.language:
         by_role = {SOURCE: terms[0].language, TARGET: terms[-1].language}
@@ -185,4 +210,5 @@ def _describes(column: Column, term: Column, columns: list[Column]) -> bool:
         return primary(language) == primary(term.language)
     to_the_left = [each for each in terms if each.number < column.number]
     between_terms = {each.kind for each in columns if terms[0].number < each.number < terms[-1].number}
-    return term == to_the_left[-1] if to_the_left and column.kind in between_terms else True
+    is_about_one = column.kind in between_terms or column.allows_terms
+    return term == to_the_left[-1] if to_the_left and is_about_one else True

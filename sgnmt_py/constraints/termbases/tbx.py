@@ -1,18 +1,20 @@
-"""The concepts in a TBX file, of the 2008 or the 2019 standard and in any of their dialects."""
+"""The concepts in a TBX file, of the 2008 or the 2019 standard and in any of their dialects, or in MultiTerm's XML."""
 
 import io
+import re
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
+from sgnmt_py.constraints.phrases import tidy
 from sgnmt_py.constraints.termbases.entries import Cell, Concept, Status, status_of
 from sgnmt_py.constraints.termbases.languages import tag_of
 from sgnmt_py.errors import InputError
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
-_CONCEPTS = ("termEntry", "conceptEntry")
-_LANGUAGE_SECTIONS = ("langSet", "langSec")
-_TERM_SECTIONS = ("tig", "ntig", "termSec")
-_STATUS_FIELDS = ("administrativestatus", "usagestatus", "normativeauthorization", "termstatus", "status")
+_CONCEPTS = ("termEntry", "conceptEntry", "conceptGrp")
+_LANGUAGE_SECTIONS = ("langSet", "langSec", "languageGrp")
+_TERM_SECTIONS = ("tig", "ntig", "termSec", "termGrp")
+_STATUS_FIELD = re.compile(r"status|statut|usage|verwendung|authorization", re.IGNORECASE)
 
 
 def concepts_of_tbx(content: bytes, name: str) -> Iterator[Concept]:
@@ -31,18 +33,33 @@ def concepts_of_tbx(content: bytes, name: str) -> Iterator[Concept]:
 
 
 def _cells(concept: ElementTree.Element) -> Iterator[Cell]:
+    """A concept that is deprecated as a whole has no term that may be used."""
+    of_concept = _own_status(concept, _LANGUAGE_SECTIONS)
     for language_section in _children(concept, _LANGUAGE_SECTIONS):
-        code = language_section.get(_XML_LANG) or language_section.get("lang") or ""
+        language = _language(language_section)
+        of_language = max(of_concept, _own_status(language_section, _TERM_SECTIONS))
         for section in _children(language_section, _TERM_SECTIONS):
             terms = ("".join(each.itertext()) for each in section.iter() if _name(each) == "term")
-            yield Cell(tag_of(code) or code.lower(), next(terms, ""), max(map(_status, section.iter())))
+            yield Cell(language, tidy(next(terms, "")), max(of_language, _own_status(section, ())))
+
+
+def _language(section: ElementTree.Element) -> str:
+    """MultiTerm names it in an element of its own."""
+    element = next(iter(_children(section, ("language",))), section)
+    code = element.get(_XML_LANG) or element.get("lang") or element.get("type") or ""
+    return tag_of(code) or code.lower()
+
+
+def _own_status(section: ElementTree.Element, subsections: tuple[str, ...]) -> Status:
+    fields = (field for child in section if _name(child) not in subsections for field in child.iter())
+    return max(map(_status, fields), default=Status.ADMITTED)
 
 
 def _status(element: ElementTree.Element) -> Status:
     """A field is an element's type or its name. Some tools write `<termNote type="forbidden">true</termNote>`."""
     field = element.get("type") or _name(element)
     value = (element.text or "").strip()
-    if field.lower() in _STATUS_FIELDS:
+    if _STATUS_FIELD.search(field):
         return status_of(value) or Status.ADMITTED
     return (value.lower() in ("true", "yes") and status_of(field)) or Status.ADMITTED
 

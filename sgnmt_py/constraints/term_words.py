@@ -31,7 +31,7 @@ def words_of(text: str) -> Iterator[Word]:
 
 
 def spellings(term: str) -> list[str]:
-    if all(word.isascii() and word.isalnum() for word in term.split()):  # as most are, and there may be very many
+    if term.isascii() and term.replace(" ", "").isalnum():  # most terms, of which there may be very many
         return term.split()
     return [word.text for word in words_of(term)]
 

@@ -5,6 +5,6 @@
 - `cells`: the synonyms and notes in a cell
 - `rows`: the rows of a text file or a workbook
 - `columns`: what each column of a table holds
-- `tables`, `tbx`: the concepts in those rows, and in TBX
+- `tables`, `tbx`: the concepts in those rows, and in TBX or MultiTerm's XML
 - `reading`: from a file to its entries
 """

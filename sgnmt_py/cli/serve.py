@@ -56,8 +56,8 @@ def run(argv: list[str]) -> int:
     access = Access(key, own.allow_origin)
     if not (key or is_loopback(own.host)):
         raise SetupError(f"others could reach {own.host!r}, so it needs a key: give --api_key_file or {KEY_VARIABLE}")
-    if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise SetupError("the service needs starlette and uvicorn: install the extra serve")
+    if not all(map(find_spec, ("starlette", "uvicorn", "python_multipart"))):
+        raise SetupError("the service needs starlette, uvicorn and python-multipart: install the extra serve")
     with _listening(own.host, own.port) as listener:
         _serve(listener, own, options, access)
     return 0

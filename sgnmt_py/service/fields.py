@@ -1,11 +1,13 @@
 """Reads a request's fields, from JSON, a form or the query string, and makes sentences of them."""
 
 import asyncio
-import re
+from collections.abc import AsyncGenerator
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
 
+from starlette.datastructures import Headers
+from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from sgnmt_py.constraints.inputs import PHRASE_FIELDS, check_spelling, parse_json, sentence_from_record
@@ -22,7 +24,7 @@ async def read_fields(request: Request, most_bytes: int) -> dict[str, Any]:
     try:
         fields = _of_form(_url_encoded(request.scope["query_string"]))
         if content_type.startswith("multipart/form-data"):
-            return fields | _of_form(_multipart(content_type, body))
+            return fields | _of_form(await _multipart(request.headers, body))
         # `curl -d` calls any body a form.
         if "json" not in content_type and not body.lstrip().startswith(b"{"):
             return fields | _of_form(_url_encoded(body))
@@ -58,16 +60,16 @@ def _url_encoded(content: bytes) -> list[tuple[str, str]]:
     return parse_qsl(content.decode(), keep_blank_values=True, errors="strict")
 
 
-def _multipart(content_type: str, body: bytes) -> list[tuple[str, str]]:
-    """Each part is a field. Its own type is ignored, so nothing is nested or saved as a file."""
-    boundary = re.search(r'boundary="?([^";]+)', content_type)
-    parts = (b"\r\n" + body).split(f"\r\n--{boundary[1]}".encode())[1:-1] if boundary else []
-    pairs = []
-    for part in parts:
-        headers, _, value = part.decode().partition("\r\n\r\n")
-        if name := re.search(r'\bname="?([^";\r]*)', headers):
-            pairs.append((name[1], value))
-    return pairs
+async def _multipart(headers: Headers, body: bytes) -> list[tuple[str, str]]:
+    async def chunks() -> AsyncGenerator[bytes, None]:
+        yield body
+
+    body.decode()  # the parser would take what is not UTF-8 for Latin-1
+    try:
+        form = await MultiPartParser(headers, chunks(), max_files=0, max_part_size=len(body)).parse()
+    except (MultiPartException, ValueError) as error:
+        raise Refusal(f"the form cannot be read ({error}): send its fields as text, not as files") from None
+    return [(name, str(value)) for name, value in form.multi_items()]
 
 
 def _of_form(pairs: list[tuple[str, str]]) -> dict[str, Any]:

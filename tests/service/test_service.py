@@ -176,6 +176,20 @@ def test_a_bad_request_gets_its_cause(client, body, cause):
     assert cause in answer.json()["error"]
 
 
+@pytest.mark.parametrize(
+    ("request_", "cause"),
+    [
+        ({"files": {"q": ("a.txt", "a")}}, "not as files"),
+        ({"files": {"q": (None, b"\xff")}}, "not UTF-8"),
+        ({"content": "q=a", "headers": {"Content-Type": "multipart/form-data; boundary=b"}}, "cannot be read"),
+    ],
+)
+def test_a_bad_multipart_form_gets_its_cause(client, request_, cause):
+    answer = client.post("/translate", **request_)
+    assert answer.status_code == 400
+    assert cause in answer.json()["error"]
+
+
 def test_a_large_request_is_refused_before_it_is_sent_or_as_it_streams(client):
     with closing(http.client.HTTPConnection("127.0.0.1", client.base_url.port, timeout=20)) as connection:
         connection.request("POST", "/translate", headers={"Content-Length": str(10**12)})

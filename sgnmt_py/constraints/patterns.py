@@ -64,7 +64,6 @@ class _Form(NamedTuple):
 
 
 def patterns_for(required: Sequence[Constraint], avoided: Sequence[Constraint], surfaces: Surfaces) -> SentencePatterns:
-    _check_limits(required, avoided)
     sentence = SentencePatterns([], {}, [], [])
     for constraint, times in Counter(required).items():
         mask = ((1 << times) - 1) << len(sentence.pieces)
@@ -82,7 +81,7 @@ def patterns_for(required: Sequence[Constraint], avoided: Sequence[Constraint], 
     return sentence
 
 
-def _check_limits(required: Sequence[Constraint], avoided: Sequence[Constraint]) -> None:
+def check_limits(required: Sequence[Constraint], avoided: Sequence[Constraint]) -> None:
     if len(required) > MAX_CONSTRAINTS:
         raise InputError(f"{len(required)} constraints are over the limit of {MAX_CONSTRAINTS}; split the sentence")
     if sum(len(phrase.text) for constraint in (*required, *avoided) for phrase in constraint) > MAX_CHARACTERS:

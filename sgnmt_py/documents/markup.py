@@ -92,6 +92,7 @@ _KINDS = {
     "trade_mark": "[™®℠]",
 }
 _TO_COPY = regex.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()), regex.V1)
+_NUMBERED = regex.compile(r"(?<![\w$])\$[1-9](?!\w|[.,]\d|[ -](?:[mb]|tr)illion)")
 _MAY_HOLD_MARKUP = regex.compile(r"[^\p{L}\d ,.;:!?'\"()‘’“”–—-]|\.\w|--|ℹ")
 _TAG_NAME = regex.compile(r"</?([\w:.-]*)")
 _SHORTCUT = regex.compile(r"(?<![\w&])(\w*+)&(?:(?<!\w&)(\p{L}\w*+)|(\p{Ll}\w*+))")
@@ -120,7 +121,8 @@ class Markup:
         if not (self._patterns or _MAY_HOLD_MARKUP.search(line)):
             return [Atom(line)]
         atoms = [Atom(line)]
-        for pattern in [*self._patterns, _TO_COPY]:
+        is_numbered = "$1" in line and "$1" in _NUMBERED.findall(line)  # `$5` alone is a price
+        for pattern in [*self._patterns, _TO_COPY, *[_NUMBERED] * is_numbered]:
             atoms = [part for atom in atoms for part in _cut_at_matches(atom, pattern, leave)]
         atoms = _paired(atoms)
         atoms = [_in_context(atoms, index) for index in range(len(atoms))]

@@ -13,7 +13,7 @@ from sgnmt_py.arrays import Floats, Ints
 from sgnmt_py.constraints.glossary import Glossary
 from sgnmt_py.constraints.inputs import required_of
 from sgnmt_py.constraints.paths import paths_that_meet
-from sgnmt_py.constraints.patterns import FULL_CREDIT, MAX_CONSTRAINTS, SentencePatterns, patterns_for
+from sgnmt_py.constraints.patterns import FULL_CREDIT, MAX_CONSTRAINTS, SentencePatterns, check_limits, patterns_for
 from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed, describe, occurrences, parse_constraints
 from sgnmt_py.constraints.scenarios import WordTable
 from sgnmt_py.constraints.surfaces import Surfaces
@@ -104,6 +104,7 @@ class Constraints(Predictor):
         job.glossary = self.glossary if isinstance(self.glossary, Glossary) else None
         required = wanted if self.hard or self.bonus else []  # mere hints are not tracked
         enforced = required if self.hard else []
+        check_limits(list(map(as_listed, required)), list(map(as_listed, avoided)))
         unwanted = avoided if job.lattice else [*avoided, *self._unknowns_to_avoid(required, avoided)]
         patterns = patterns_for(required, unwanted, self._surfaces)
         _check_clashes(enforced, avoided)
@@ -126,7 +127,7 @@ class Constraints(Predictor):
         """What else to avoid while characters that the model lacks are still its unknown token."""
         if self.vocabulary.unk < 0:
             return []
-        phrases = [*self._in_disguise(avoided), *self._runaway_unknowns(required)]
+        phrases = [*self._in_disguise(avoided), *self._runaway_unknowns(required), *self._lengthened(required)]
         return [(phrase,) for phrase in phrases]
 
     def _in_disguise(self, avoided: Sequence[Constraint]) -> Iterator[Phrase]:
@@ -136,6 +137,12 @@ class Constraints(Predictor):
             text, _ = self.vocabulary.with_gaps(phrase.text, unknown)
             if text not in (phrase.text, unknown):
                 yield replace(phrase, text=text)
+
+    def _lengthened(self, required: Sequence[Constraint]) -> list[Phrase]:
+        """`Rat<unk>` would pass for a whole word until its last letter is spelled out."""
+        unknown = self.vocabulary.text([self.vocabulary.unk])
+        phrases = chain.from_iterable(required) if self.hard else ()
+        return [Phrase(phrase.text + unknown, stem=True) for phrase in phrases if phrase.ends_a_word]
 
     def _runaway_unknowns(self, required: Sequence[Constraint]) -> list[Phrase]:
         """A model that is made to write a character that it lacks is apt to repeat `<unk>` to the length limit."""

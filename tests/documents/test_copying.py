@@ -18,6 +18,7 @@ from sgnmt_py.documents.markup import Kind, Markup
 PLACEHOLDERS = [
     *["%s", "%d", "%1", "%L1", "%1$s", "%(name)s", "%.2f", "%-5d", "%lu", "%@", "%%", "%PATH%", "$HOME", "$(CC)"],
     *["{}", "{0}", "{name}", "{0:.2f}", "${date}", "{{user}}", "{{ user.name }}", "%{count}", "`sync --force`"],
+    *["$1", "--force", "--no-check=all"],
     "{count, plural, one {# file} other {# files}}",
     *[
         "https://a.example/sync?lang=en&id=42",
@@ -49,6 +50,7 @@ def test_the_model_never_sees_what_is_copied(placeholder):
     [
         "A 10% discount, 50%off, and 5 % of it.",
         "It costs $5, or $19.99 /month, and/or 50/50 on 1/2/2020.",
+        "A $1 million prize -- or $1.50, $10 and $2.",
         "If a < b and c > d, e.g. in the U.S. at AT&T or R&D.",
         "He said ``yes'' and ``no'', it`s Bob`s {in so many words}.",
     ],

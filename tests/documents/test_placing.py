@@ -70,3 +70,10 @@ def test_spans_count_in_the_lines_with_their_tags(t5):
     assert [term["source_span"] for term in terms] == [[12, 18], [37, 43]]
     assert [result.text[slice(*term["target_span"])] for term in terms] == ["Mappe", "Mappe"]
     assert terms[0]["target_span"] < terms[1]["target_span"]
+
+
+def test_an_unknown_letter_cannot_lengthen_a_whole_word(t5_small):
+    constraints = Constraints(glossary=Glossary({"dog": "toutou"}), term_forms="exact")
+    for result in Decoder([Nmt(t5_small, "en", "fr")], constraints=constraints).decode(["The dog", "The dog barks."]):
+        assert "<unk>" not in result.text
+        assert result.terms[0].target == "toutou"

@@ -28,9 +28,9 @@ def summed(token_scores: Mapping[str, Sequence[float]], starts: Sequence[int], w
 
 
 def word_scores(text: str, tokens: list[str], token_scores: Mapping[str, Sequence[float]]) -> list[WordScores]:
-    """Tokens that mark no spaces are each taken as a word."""
+    """If no token after the first marks a space, each is taken as a word."""
     marked = [place for place, token in enumerate(tokens) if token[0] in _WORD_MARKS]
-    starts = [*marked, len(tokens)] if len(marked) > 1 else list(range(len(tokens) + 1))
+    starts = [*marked, len(tokens)] if any(marked) else list(range(len(tokens) + 1))
     if starts[0] > 0:
         # A byte-level model's first word has no mark. The note that something was copied is no word.
         starts = [0, *starts[1:]] if tokens[0].startswith("<copy:") and starts[0] == 1 else [0, *starts]

@@ -93,7 +93,7 @@ def test_no_line_of_a_drawing_passes_behind_another_arcs_word(steps):
     ("text", "tokens", "expected"),
     [
         ("Ein Hund.", "▁Ein ▁Hu nd .", {"Ein": 1, "Hund.": 3}),
-        ("Für uns da", "F Ã¼r Ġuns Ġda", {"Für": 2, "uns": 1, "da": 1}),
+        ("Für uns", "F Ã¼r Ġuns", {"Für": 2, "uns": 1}),
         ("Öffne {name} hier", "<copy:X> ▁Öffne ▁X 1 ▁hier", {"Öffne": 2, "{name}": 2, "hier": 1}),
         ("Ein Hund.", "Ein Hund .", {"Ein": 1, "Hund": 1, ".": 1}),
         ("", "", {}),

@@ -12,7 +12,7 @@ from run_tools import contents
 from sgnmt_py.cli.main import main
 from sgnmt_py.cli.options import read_options
 from sgnmt_py.experiments.adaptation import adapt
-from sgnmt_py.experiments.adaptation.held_out import hold_out
+from sgnmt_py.experiments.adaptation.held_out import draw_dev_set, training_pairs
 from sgnmt_py.experiments.adaptation.recipe import Recipe, best_recipe
 
 MODEL = Path(__file__).parents[1] / "stored/inputs/base"
@@ -52,7 +52,7 @@ def test_the_folder_translates_new_sentences_after_it_is_moved_and_the_corpus_is
     Path("elsewhere").mkdir()
     shutil.move("system", "elsewhere/moved 100%")
     monkeypatch.chdir("elsewhere")
-    pairs = UNSEEN + hold_out(CORPUS)[1][:1]
+    pairs = UNSEEN + draw_dev_set(CORPUS)[:1]
     Path("source").write_text("".join(f"{source}\n" for source, _ in pairs))
     assert main(["decode", "--config_file", "moved 100%/config.yaml", "--src_test", "source"]) == 0
     assert capfd.readouterr().out.splitlines() == [target for _, target in pairs]
@@ -90,7 +90,9 @@ def test_the_steps_of_a_run_with_another_corpus_are_not_taken_up():
 
 
 def test_no_held_out_source_is_trained_on():
-    training, dev = hold_out([*CORPUS, *((f" {source.upper()}", target) for source, target in CORPUS)])
+    pairs = [*CORPUS, *((f" {source}", target) for source, target in CORPUS)]
+    dev = draw_dev_set(pairs)
+    training = training_pairs(pairs, dev)
     assert len(dev) == len(CORPUS) // 10 and len(training) == 2 * (len(CORPUS) - len(dev))
     assert not {target for _, target in dev} & {target for _, target in training}
 
@@ -107,6 +109,7 @@ def test_bad_input_is_refused_and_loses_nothing(capfd):
     refusals = {
         "did not write": lambda: command("mine"),
         "too few": lambda: command("new", src="small.tsv"),
+        "has every sentence": lambda: command("new", "--dev_src", "memory.tsv"),
         "cannot read": lambda: command("new", src="missing.tsv"),
         "without --dev_src": lambda: command("new", "--dev_trg", "small.tsv"),
     }

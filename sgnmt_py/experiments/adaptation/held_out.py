@@ -1,4 +1,4 @@
-"""A dev set, drawn from the corpus."""
+"""Keeps the dev set and the training pairs apart."""
 
 import random
 from collections.abc import Sequence
@@ -8,21 +8,28 @@ from sgnmt_py.errors import SetupError
 
 _MOST_DEV_PAIRS = 1000
 _PAIRS_FOR_EACH_DEV_PAIR = 10
-FEWEST_SOURCES = 200
+_FEWEST_SOURCES = 200
 
 
-def hold_out(pairs: Sequence[Pair]) -> tuple[list[Pair], list[Pair]]:
-    """The pairs to train on, and the dev set. No source is in both, or the memory would seem to know everything."""
+def draw_dev_set(pairs: Sequence[Pair]) -> list[Pair]:
     by_source = {_as_compared(pair[0]): pair for pair in pairs}
-    if len(by_source) < FEWEST_SOURCES:
+    if len(by_source) < _FEWEST_SOURCES:
         raise SetupError(
-            f"{len(by_source)} different sentences are too few to hold a dev set out of; give {FEWEST_SOURCES} or "
+            f"{len(by_source)} different sentences are too few to hold a dev set out of; give {_FEWEST_SOURCES} or "
             "more, or a dev set, or decode with --predictors nmt,tm --tm_path, which needs no training"
         )
     size = min(len(by_source) // _PAIRS_FOR_EACH_DEV_PAIR, _MOST_DEV_PAIRS)
-    dev = dict(random.Random(0).sample(list(by_source.items()), size))
-    return [pair for pair in pairs if _as_compared(pair[0]) not in dev], list(dev.values())
+    return random.Random(0).sample(list(by_source.values()), size)
+
+
+def training_pairs(pairs: Sequence[Pair], dev: Sequence[Pair]) -> list[Pair]:
+    """Without the dev set's sources, on which the memory would seem to need no help."""
+    held_out = {_as_compared(source) for source, _ in dev}
+    training = [pair for pair in pairs if _as_compared(pair[0]) not in held_out]
+    if not training:
+        raise SetupError("the dev set has every sentence of the corpus; give other sentences, or no dev set")
+    return training
 
 
 def _as_compared(source: str) -> str:
-    return " ".join(source.lower().split())
+    return " ".join(source.split())

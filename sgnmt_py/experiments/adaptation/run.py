@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, partial
+from pathlib import Path
 
 from sgnmt_py.alignment.pairs import Pair
 from sgnmt_py.decoder import Decoder
 from sgnmt_py.errors import SetupError
 from sgnmt_py.experiments.adaptation.folder import CONFIG, Folder
-from sgnmt_py.experiments.adaptation.held_out import hold_out
+from sgnmt_py.experiments.adaptation.held_out import draw_dev_set, training_pairs
 from sgnmt_py.experiments.adaptation.recipe import Parts, Recipe, best_recipe, fast_hiero
 from sgnmt_py.experiments.bootstrap import estimate
 from sgnmt_py.experiments.corpus import Corpus
@@ -69,12 +70,13 @@ def adapt(
     """
     with Folder(os.fspath(out), inputs) as folder:
         every_pair = _usable(pairs, "corpus")
-        training, dev = hold_out(every_pair) if dev is None else (every_pair, _usable(dev, "dev set"))
+        dev = draw_dev_set(every_pair) if dev is None else _usable(dev, "dev set")
+        training = training_pairs(every_pair, dev)
         scorer = Metric([[target for _, target in dev]], metric)
         nmt = Nmt(nmt_path, src_lang, trg_lang)
         neural = {"nmt_path": os.path.abspath(nmt.path) if os.path.exists(nmt.path) else nmt.path}
         neural |= {"src_lang": src_lang, "trg_lang": trg_lang}
-        if folder.resume(_fingerprint(training, dev, [*neural.values()])):
+        if folder.resume(_fingerprint(training, dev, [*neural.values(), *_file_times(nmt.path)])):
             log("taking up a run that was stopped")
 
         log(f"step 1 of 4: training Hiero on {len(training):,} pairs")
@@ -87,8 +89,9 @@ def adapt(
         tm = Tm(training)
         recipe, gain = _choose(dev, scorer, Parts(nmt, tm, fast_hiero(model), threads), folder, log)
 
-        log("step 4 of 4: saving it" + ("" if training is every_pair else ", with the held-out pairs put back"))
-        if training is not every_pair:
+        log("step 4 of 4: saving it")
+        if len(training) < len(every_pair):
+            log("training Hiero again, with the held-out pairs put back")
             model = replace(train(every_pair, src_lang, trg_lang, log=log), weights=weights)
             tm = Tm(every_pair)
         folder.finish(model, every_pair, recipe.config() | neural, {"pairs": len(every_pair), "gain": asdict(gain)})
@@ -106,6 +109,11 @@ def _usable(pairs: Iterable[Pair], name: str) -> list[Pair]:
     if not usable:
         raise SetupError(f"the {name} holds no sentence with a translation")
     return usable
+
+
+def _file_times(model: str) -> list[int]:
+    """They show that a model was trained further in its folder. A name on the hub has none."""
+    return sorted(file.stat().st_mtime_ns for file in Path(model).glob("*"))
 
 
 def _fingerprint(*parts: Sequence[object]) -> str:

@@ -34,7 +34,8 @@ def named_inputs(options: Options) -> dict[str, str]:
 
 
 def _plugin_files(options: Options) -> list[str]:
-    return [name.rpartition(":")[0] for name in options.predictors if ".py:" in name]
+    names = [*options.predictors, options.mbr_metric or ""]
+    return [name.rpartition(":")[0] for name in names if ".py:" in name]
 
 
 def input_paths(options: Options) -> list[str]:

@@ -51,7 +51,7 @@ class Tm(Predictor):
         self.memory.add(checked_pairs(pairs))
 
     def default_weight(self, others: Sequence[Predictor]) -> float:
-        return 1.3
+        return 1.7
 
     def recall(self, source: str) -> str | None:
         return self.memory.exact(source)

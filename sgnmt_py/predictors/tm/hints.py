@@ -15,12 +15,12 @@ def fuzzy_hints(source: str, memory: Memory, counts: Mapping[str, int], count: i
 
     The sentence itself is no match, so hints for the memory's own sources are as noisy as those for new text.
     """
-    numbers = {"": 0}  # the empty word is the end
+    numbers: dict[str, int] = {}
 
     def spell(text: str) -> list[int]:
         return [numbers.setdefault(word, len(numbers)) for word in words_of(text)]
 
-    ngrams = likely_ngrams(memory.fuzzy(source, itself=False), spell, 0)
+    ngrams = likely_ngrams(memory.fuzzy(source, itself=False), spell)
     firsts = ngrams.tokens[offsets_of(ngrams.lengths)[:-1]]
     likely = set(firsts[ngrams.values > _LEAST_VALUE].tolist())
     return rarest(" ".join(word for word, number in numbers.items() if number in likely), counts, count)

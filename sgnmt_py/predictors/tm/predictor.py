@@ -61,7 +61,7 @@ class Tm(Predictor):
         if matches.coverage < _LEAST_COVERAGE:
             return None
         job.examples = matches.examples
-        return likely_ngrams(matches, self.vocabulary.spell, self.vocabulary.eos)
+        return likely_ngrams(matches, self.vocabulary.spell)
 
     def scorer(self, prepared: Sequence[Ngrams | None]) -> Scorer:
         return RewardScorer(prepared)

@@ -33,22 +33,22 @@ class Ngrams(NamedTuple):
 _NO_NGRAMS = Ngrams(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0))
 
 
-def likely_ngrams(matches: Matches, spell: Spell, end: int) -> Ngrams:
+def likely_ngrams(matches: Matches, spell: Spell) -> Ngrams:
     """An n-gram is worth the share of the matches with some key of the sentence that have it, for its best key.
 
     So what translates a shared word stands out with no alignment. Each match counts by its similarity.
     """
-    targets = [_tokens(target, spell, end) for _, target in matches.without_copies()]
+    targets = [_tokens(target, spell) for _, target in matches.without_copies()]
     tokens = np.fromiter(chain.from_iterable(targets), np.int64)
     return Ngrams(*_likely(tokens, offsets_of(list(map(len, targets))), matches.has_key, matches.similarities))
 
 
-def _tokens(target: str, spell: Spell, end: int) -> list[int]:
+def _tokens(target: str, spell: Spell) -> list[int]:
+    """Without the end token: a reward for ending as a shorter match does would cut the translation short."""
     tokens = [_START]
     for stretch in target.split(GAP):
         tokens += chain.from_iterable(map(spell, stretch.split()))
         tokens.append(_NO_TOKEN)
-    tokens[-1] = end
     return tokens
 
 

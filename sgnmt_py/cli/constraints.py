@@ -71,7 +71,7 @@ def _check(options: argparse.Namespace) -> None:
         ),
         "the fuzzy scenario needs pairs to match: give --src_train": scenario == "fuzzy" and not options.src_train,
         f"--word_table has no effect in the {scenario} scenario": not has_table and options.word_table,
-        "--alignments and --save_word_table have no effect in the perfect and fuzzy scenarios, or beside --word_table": (
+        "--alignments and --save_word_table have no effect unless a word table is made": (
             not aligns and (options.alignments or options.save_word_table)
         ),
         "--save_word_table and --output_path must differ": (

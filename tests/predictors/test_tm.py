@@ -172,7 +172,7 @@ def test_new_pairs_count_in_a_decoder_that_is_running(nmt):
 
 def test_unrelated_text_is_left_as_the_model_has_it(nmt):
     (alone,) = Decoder([nmt], max_len_factor=0.5, threads=1).decode(["A dog barks at the moon."])
-    beside, related = translate(nmt, Tm(PAIRS), "A dog barks at the moon.", "Delete the file!")
+    beside, related = translate(nmt, Tm(PAIRS), "A dog barks at the moon.", "Delete the file!", weights=[1, 50])
     assert beside.text == alone.text
     assert beside.hypotheses[0].score == pytest.approx(alone.hypotheses[0].score, abs=1e-4)
     assert related.hypotheses[0].scores["tm"] > 0 == beside.hypotheses[0].scores["tm"]

@@ -35,13 +35,11 @@ class Matches:
     def examples(self) -> list[Pair]:
         """The closest few, the very closest last. A model would copy their placeholders and tags, so they show none."""
         blanked = self.without_copies()
-        return [
-            (
-                _without_markup(self.pairs[match][0], blanked[match][0]),
-                _without_markup(self.pairs[match][1], blanked[match][1]),
-            )
-            for match in np.argsort(-self.similarities, kind="stable")[:_EXAMPLES][::-1]
-        ]
+        examples = []
+        for match in np.argsort(-self.similarities, kind="stable")[:_EXAMPLES]:
+            source, target = map(_without_markup, self.pairs[match], blanked[match])
+            examples.append((source, target))
+        return examples[::-1]
 
     def without_copies(self) -> list[Pair]:
         """With GAP for each character of a word that both sides of a pair have, and the sentence lacks.
@@ -126,9 +124,8 @@ def _blank_copies(characters: Characters, offsets: Ints, codes: Ints, starts: In
     matches = (len(offsets) - 2) // 2
     for source in range(1, matches + 1):
         target = source + matches
-        for first in range(offsets[source], offsets[source + 1]):
-            if codes[first] not in own:
-                for second in range(offsets[target], offsets[target + 1]):
-                    if codes[second] == codes[first]:
-                        characters[starts[first] : ends[first]] = gap
-                        characters[starts[second] : ends[second]] = gap
+        copied = set(codes[offsets[source] : offsets[source + 1]]) & set(codes[offsets[target] : offsets[target + 1]])
+        for side in (source, target):
+            for word in range(offsets[side], offsets[side + 1]):
+                if codes[word] in copied and codes[word] not in own:
+                    characters[starts[word] : ends[word]] = gap

@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from sgnmt_py.alignment.pairs import Pair, read_pairs
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.files import PathLike

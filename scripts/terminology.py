@@ -11,8 +11,9 @@ import argparse
 import json
 import re
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -104,16 +105,37 @@ def translate(model: Nmt, examples: Sequence[Example], system: System) -> list[R
     if not system.glossary:
         sentences = [Sentence(each.source, constraints=each.terms if system.constraints else ()) for each in examples]
         return list(Decoder([model], constraints=system.constraints, **system.options).decode(sentences))
-    all_entries = tuple(entry for each in examples for entry in each.entries)
-    groups: dict[tuple[tuple[str, str], ...], list[int]] = defaultdict(list)
-    for number, example in enumerate(examples):
-        groups[example.entries if system.glossary == "line" else all_entries].append(number)
     results: dict[int, Result] = {}
-    for entries, numbers in groups.items():
+    for numbers in _unrelated_groups(examples) if system.glossary == "line" else [list(range(len(examples)))]:
+        entries = [entry for number in numbers for entry in examples[number].entries]
         constraints = Constraints(glossary=Glossary(entries), term_forms=system.term_forms)
         decoder = Decoder([model], constraints=constraints, **system.options)
         results.update(zip(numbers, decoder.decode([examples[number].source for number in numbers]), strict=True))
     return [results[number] for number in range(len(examples))]
+
+
+def _unrelated_groups(examples: Sequence[Example]) -> list[list[int]]:
+    """Sentences can share a glossary, and so a batch, if none has a source term from another's entries."""
+    glossaries = {entry: Glossary([entry]).for_languages("en", "de") for each in examples for entry in each.entries}
+
+    @cache
+    def occurs(entry: tuple[str, str], source: str) -> bool:
+        return entry[0][:3].lower() in source.lower() and bool(glossaries[entry].matches(source))
+
+    def intrudes(guest: Example, host: Example) -> bool:
+        return any(occurs(entry, host.source) for entry in guest.entries if entry not in host.entries)
+
+    def fits(example: Example, group: list[int]) -> bool:
+        return not any(intrudes(example, examples[other]) or intrudes(examples[other], example) for other in group)
+
+    groups: list[list[int]] = []
+    for number, example in enumerate(examples):
+        group = next((group for group in groups if fits(example, group)), None)
+        if group is None:
+            groups.append([number])
+        else:
+            group.append(number)
+    return groups
 
 
 def _wanted(example: Example, system: System) -> Terms:

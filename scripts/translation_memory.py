@@ -2,7 +2,7 @@
 
     python scripts/translation_memory.py DATA --jobs scores speed
 
-DATA holds `software/`, `multi30k/` and `wmt/`.
+DATA holds `software/` and `wmt/`.
 """
 
 import argparse
@@ -19,17 +19,14 @@ from sgnmt_py.experiments.metrics import evaluate
 
 SOFTWARE = "software/train.%s.gz"
 SOFTWARE_TEST = "software/test.%s"
-TESTS = {  # for each memory
-    SOFTWARE: [SOFTWARE_TEST, "wmt/newstest2014.en-de.%s"],
-    "multi30k/train.%s": ["multi30k/test_2016_flickr.%s"],
-}
-NEWS_STRIDE = 3
+NEWS_TEST = "wmt/newstest2014.en-de.%s"
+NEWS_STRIDE = 10
 ROUNDS = 3
 
 
 def pairs_of(data: Path, pattern: str) -> list[Pair]:
     pairs = read_pairs(data / (pattern % "en"), data / (pattern % "de"))
-    return pairs[::NEWS_STRIDE] if "news" in pattern else pairs
+    return pairs[::NEWS_STRIDE] if pattern == NEWS_TEST else pairs
 
 
 def translate(predictors: Sequence[Predictor], pairs: list[Pair]) -> list[str]:
@@ -37,14 +34,13 @@ def translate(predictors: Sequence[Predictor], pairs: list[Pair]) -> list[str]:
 
 
 def scores(data: Path, nmt: Nmt) -> None:
-    for corpus, tests in TESTS.items():
-        memory = Tm(pairs_of(data, corpus))
-        for test in tests:
-            pairs = pairs_of(data, test)
-            outputs = {"nmt": translate([nmt], pairs), "nmt,tm": translate([nmt, memory], pairs)}
-            systems, _ = evaluate(outputs, [[target for _, target in pairs]], None, ["bleu", "chrf"])
-            unchanged = sum(map(str.__eq__, *outputs.values())) / len(pairs)
-            print(test % "*", [each.metrics for each in systems], f"{unchanged:.0%} unchanged", flush=True)
+    memory = Tm(pairs_of(data, SOFTWARE))
+    for test in (NEWS_TEST, SOFTWARE_TEST):
+        pairs = pairs_of(data, test)
+        outputs = {"nmt": translate([nmt], pairs), "nmt,tm": translate([nmt, memory], pairs)}
+        systems, _ = evaluate(outputs, [[target for _, target in pairs]], None, ["bleu", "chrf"])
+        unchanged = sum(map(str.__eq__, *outputs.values())) / len(pairs)
+        print(test % "*", [each.metrics for each in systems], f"{unchanged:.0%} unchanged", flush=True)
 
 
 def ten_times(pairs: list[Pair]) -> list[Pair]:

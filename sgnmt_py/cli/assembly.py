@@ -39,8 +39,8 @@ def decoder_parts(
         raise SetupError(f"{len(kinds)} predictors need {len(kinds)} weights, but --weights has {len(options.weights)}")
 
     constraints = build_constraints(options, source)
-    # Networks load last, so that a mistake in any other input shows at once.
-    order = sorted(range(len(kinds)), key=lambda index: (kinds[index] in NEURAL, kinds[index] == "nlm"))
+    # Networks load late, so that a mistake in any other input shows at once. What goes by their languages comes last.
+    order = sorted(range(len(kinds)), key=lambda index: (kinds[index] in ("nlm", "tm"), kinds[index] in NEURAL))
     built = {index: builder.build(options.predictors[index]) for index in order}
     builder.refuse_unread_prompts()
     return [built[index] for index in range(len(kinds))], {

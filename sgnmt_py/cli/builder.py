@@ -98,10 +98,10 @@ class PredictorBuilder:
         keywords = {**self._computing(), **self._prompting("nlm")}
         return self._network(partial(Nlm, path, *self._languages(True), **keywords))
 
-    def _languages(self, is_prompted: bool) -> tuple[str | None, str | None]:
-        """Those that were given, or else a Hiero model's. A prompt can also go by an earlier network's."""
+    def _languages(self, follows_networks: bool) -> tuple[str | None, str | None]:
+        """Those that were given, or else a Hiero model's. A prompt or a memory can also go by an earlier network's."""
         known = [self._options, *(each.model for each in self._hieros.values())]
-        known += [model.pieces for model in self._models if is_prompted]
+        known += [model.pieces for model in self._models if follows_networks]
         src_lang = next(filter(None, (each.src_lang for each in known)), None)
         trg_lang = next(filter(None, (each.trg_lang for each in known)), None)
         return src_lang, trg_lang
@@ -197,7 +197,7 @@ class PredictorBuilder:
     def _tm(self) -> Predictor:
         from sgnmt_py.predictors.tm import Tm
 
-        src_lang, trg_lang = self._languages(False)
+        src_lang, trg_lang = self._languages(True)
         return Tm(self._next("tm_path", "tm"), self._next("tm_trg_path"), src_lang or "en", trg_lang or "de")
 
     def _wc(self) -> Predictor:

@@ -27,8 +27,6 @@ class NgramPosteriors(NamedTuple):
     ngrams: Ints
     posteriors: Floats
     words: tuple[str, ...]
-    counts: Floats
-    """How often a string is expected to hold each n-gram."""
 
 
 def check_orders(min_order: int, max_order: int) -> None:
@@ -42,6 +40,13 @@ def ngram_posteriors(lattice: Lattice, max_order: int = 4, scale: float = 1.0) -
     """Every n-gram of the lattice, once each string is put between `<s>` and `</s>` and its score times `scale`.
 
     A lattice of bare ids must have lost its own boundaries first (`Labels.without_boundaries`).
+    """
+    return posteriors_and_counts(lattice, max_order, scale)[0]
+
+
+def posteriors_and_counts(lattice: Lattice, max_order: int, scale: float) -> tuple[NgramPosteriors, Floats]:
+    """Also how often a string is expected to hold each n-gram.
+
     An n-gram's expected count is its posterior unless one string can hold it twice. That takes a prefix that can
     repeat too, so only a few n-grams need a pass of their own over the lattice.
     """
@@ -94,7 +99,7 @@ def ngram_posteriors(lattice: Lattice, max_order: int = 4, scale: float = 1.0) -
         rows.append(ngrams)
         values.append(np.minimum(posteriors, 1))
         expected.append(counts)
-    return NgramPosteriors(np.concatenate(rows), np.concatenate(values), words, np.concatenate(expected))
+    return NgramPosteriors(np.concatenate(rows), np.concatenate(values), words), np.concatenate(expected)
 
 
 @compiled

@@ -10,7 +10,7 @@ from sgnmt_py.errors import InputError
 from sgnmt_py.files import PathLike, read_lines
 from sgnmt_py.lattices.labels import FIELD
 from sgnmt_py.lattices.lattice import Lattice
-from sgnmt_py.lattices.posteriors import MAX_ORDER, NO_WORD, ngram_posteriors
+from sgnmt_py.lattices.posteriors import MAX_ORDER, NO_WORD, posteriors_and_counts
 from sgnmt_py.lm.model import Contexts, WordModel
 from sgnmt_py.lm.reward_trie import RewardContexts, reward_trie
 from sgnmt_py.lm.words import START, UNKNOWN, Rename, WordList
@@ -71,8 +71,8 @@ def lattice_rewards(lattice: Lattice, order: int | None = None, scale: float = 1
 
     The lattice has no `<s>` or `</s>` arcs.
     """
-    found = ngram_posteriors(lattice, order or DEFAULT_ORDER, scale)
+    found, counts = posteriors_and_counts(lattice, order or DEFAULT_ORDER, scale)
     present = found.ngrams != NO_WORD
     names = found.words if lattice.words is None else (*found.words, "<eps>")  # or numbers would pass for ids
-    budgets = found.counts if clip else np.full(len(found.counts), np.inf)
+    budgets = counts if clip else np.full(len(counts), np.inf)
     return Rewards(names, found.ngrams[present], present.sum(axis=1), found.posteriors, budgets, order)

@@ -42,7 +42,7 @@ def test_a_stated_limit_holds_under_a_cap_on_memory_and_time(name):
     ("step", "command"),
     [
         ("predictors.fst.spell", limits.FST),
-        ("lm.rewards.ngram_posteriors", limits.NGRAMC),
+        ("lm.rewards.posteriors_and_counts", limits.NGRAMC),
         ("cli.lattice_commands.oracle", "lattice oracle %d.fst --reference reference"),
     ],
 )

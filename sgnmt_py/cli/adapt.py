@@ -24,7 +24,11 @@ def _parser() -> Parser:
     add("--trg_lang", required=True, metavar="CODE", help="such as de")
     add("--out", required=True, metavar="FOLDER", help="gets the system, and its config.yaml for --config_file")
     add("--nmt_path", metavar="MODEL", help="the neural model, as in `sgnmt decode`")
-    add("--metric", choices=("bleu", "chrf"), default="bleu", help="what the system is chosen by (default: bleu)")
+    add(
+        "--metric",
+        choices=("bleu", "chrf"),
+        help="to choose by (default: bleu, or chrf if most lines have under 4 words)",
+    )
     add("--threads", type=positive, metavar="N", help="cores to tune on (default: all)")
     return parser
 

@@ -1,5 +1,6 @@
 """The Hiero decoder: from a line of text to its translations."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,7 @@ MAX_POP_LIMIT = MAX_DENSITY = 2000
 MAX_WORDS = 2000
 _MAX_CHARACTERS = 50 * MAX_WORDS
 _MOST_DENSE_WORDS = 200  # A longer line gets no more arcs, which bounds the time and memory of determinising.
+_STAND_IN = re.compile(r"[XYZ]+\d+")
 _REMEMBERED_LATTICES = 256
 _QUEUED_FOR_A_THREAD = 8
 
@@ -62,16 +64,17 @@ class Hiero:
         return self.translate(text).lattice
 
     def coverage(self, text: str) -> float:
-        """The share of the line's pairs of adjacent words that the corpus has, or of its one word.
+        """The share of the line's pairs of adjacent words that the corpus has, or else of its words.
 
-        An imported grammar has no corpus, and covers everything.
+        Stand-ins for placeholders do not count. An imported grammar has no corpus, and covers everything.
         """
         corpus = self.model.rules
         if not isinstance(corpus, Corpus):
             return 1.0
-        sentence = [self._source_id(word) for word in self._words(text)]
-        phrases = [list(pair) for pair in pairwise(sentence)] or [sentence]
-        return sum(_occurs(phrase, corpus) for phrase in phrases) / len(phrases)
+        ids = [None if _STAND_IN.fullmatch(word) else self._source_id(word) for word in self._words(text)]
+        pairs = [[first, second] for first, second in pairwise(ids) if first and second]
+        phrases = pairs or [[word] for word in ids if word]
+        return sum(_occurs(phrase, corpus) for phrase in phrases) / max(len(phrases), 1)
 
     def translate(self, text: str) -> Translation:
         model, (forest, new_words) = self.model, self.parse(text)

@@ -14,6 +14,8 @@ from sgnmt_py.cli.options import read_options
 from sgnmt_py.experiments.adaptation import adapt
 from sgnmt_py.experiments.adaptation.held_out import draw_dev_set, training_pairs
 from sgnmt_py.experiments.adaptation.recipe import Recipe, best_recipe
+from sgnmt_py.hiero.decoder import Hiero
+from sgnmt_py.hiero.training import train
 
 MODEL = Path(__file__).parents[1] / "stored/inputs/base"
 VERBS = {"open": "öffne", "close": "schließe", "save": "sichere", "print": "drucke", "send": "sende", "show": "zeige"}
@@ -98,8 +100,24 @@ def test_no_held_out_source_is_trained_on():
 
 
 def test_the_neural_model_is_left_alone_unless_something_helps():
-    assert best_recipe(lambda recipe: 20.0) == Recipe()
-    assert best_recipe(lambda recipe: -recipe.lattice / 9 - abs(recipe.memory - 2.2)) == Recipe(memory=2.2)
+    assert best_recipe(lambda recipe: 20.0, 1000) == Recipe()
+    assert best_recipe(lambda recipe: -recipe.lattice / 9 - abs(recipe.memory - 2.2), 1000) == Recipe(memory=2.2)
+
+
+def test_a_small_dev_set_chooses_the_parts_but_not_their_weights():
+    assert best_recipe(lambda recipe: recipe.memory - recipe.lattice, 20) == Recipe(memory=1)
+
+
+def test_translations_that_are_too_short_for_bleu_are_judged_by_chrf():
+    labels = [tuple(side.split(" ", 2)[2] for side in pair) for pair in CORPUS]
+    gain = adapt(labels, "en", "de", "system", labels[:2], nmt_path=MODEL, threads=1).gain
+    assert gain.metric == "chrF" and gain.after > gain.before
+
+
+def test_coverage_counts_pairs_of_words_but_not_stand_ins():
+    hiero = Hiero(train(CORPUS, "en", "de"))
+    expected = {"Open the new file": 1, "open the old door": 2 / 3, "file open": 0, "open X1": 1, "door": 0, "X1": 0}
+    assert {text: hiero.coverage(text) for text in expected} == expected
 
 
 def test_bad_input_is_refused_and_loses_nothing(capfd):

@@ -16,6 +16,7 @@ from sgnmt_py.predictors.tm import Tm
 _POP_LIMIT, _DENSITY = 30, 100  # a third of the time of Hiero's defaults, and about as good beside a neural model
 _SEARCH = {"combination_scheme": "length_norm"}  # as for the neural model alone, so there is no word bonus to tune
 _STEP, _MOST_STEPS = 1.5, 6
+_FEWEST_TO_TUNE_ON = 200  # sentences; with fewer, the steps would follow their noise
 
 
 def fast_hiero(model: Model) -> Hiero:
@@ -60,11 +61,12 @@ class Recipe:
         return [1, self.memory, self.lattice] if self.lattice else [1, self.memory]
 
 
-def best_recipe(score: Callable[[Recipe], float]) -> Recipe:
+def best_recipe(score: Callable[[Recipe], float], sentences: int) -> Recipe:
     """The whole system is tuned, and each part is then left out if that does no harm."""
     best = Recipe(memory=1, lattice=1.3)
     for names in (["memory", "lattice"], ["edit_cost"], ["lattice"], ["memory"]):
-        best = _climb(best, names, score)
+        if sentences >= _FEWEST_TO_TUNE_ON:
+            best = _climb(best, names, score)
     simplest_first = [Recipe(), Recipe(memory=best.memory), replace(best, memory=0), best]
     return max(simplest_first, key=score)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
+from statistics import median
 
 from sgnmt_py.alignment.pairs import Pair
 from sgnmt_py.decoder import Decoder
@@ -24,6 +25,7 @@ from sgnmt_py.predictors.tm.memory import checked_pairs
 from sgnmt_py.tuning.metric import Metric
 
 _HIERO_ROUNDS = 2
+_BLEU_ORDER = 4
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def adapt(
     dev: Iterable[Pair] | None = None,
     *,
     nmt_path: PathLike | None = None,
-    metric: str = "bleu",
+    metric: str | None = None,
     threads: int | None = None,
     log: Log = lambda _: None,
     inputs: Iterable[str] = (),
@@ -70,9 +72,11 @@ def adapt(
     """
     with Folder(os.fspath(out), inputs) as folder:
         every_pair = _usable(pairs, "corpus")
+        if dev is None and nmt_path and os.path.isdir(nmt_path):
+            log("note: if this model was fine-tuned on these pairs, it knows those that are held out; give a dev set")
         dev = draw_dev_set(every_pair) if dev is None else _usable(dev, "dev set")
         training = training_pairs(every_pair, dev)
-        scorer = Metric([[target for _, target in dev]], metric)
+        scorer = _metric([target for _, target in dev], metric)
         nmt = Nmt(nmt_path, src_lang, trg_lang)
         neural = {"nmt_path": os.path.abspath(nmt.path) if os.path.exists(nmt.path) else nmt.path}
         neural |= {"src_lang": src_lang, "trg_lang": trg_lang}
@@ -111,6 +115,12 @@ def _usable(pairs: Iterable[Pair], name: str) -> list[Pair]:
     return usable
 
 
+def _metric(references: list[str], name: str | None) -> Metric:
+    """BLEU cannot tell translations apart that are too short for its n-grams, or are written without spaces."""
+    usual_words = median(len(reference.split()) for reference in references)
+    return Metric([references], name or ("bleu" if usual_words >= _BLEU_ORDER else "chrf"))
+
+
 def _file_times(model: str) -> list[int]:
     """They show that a model was trained further in its folder. A name on the hub has none."""
     return sorted(file.stat().st_mtime_ns for file in Path(model).glob("*"))
@@ -138,6 +148,6 @@ def _choose(dev: Sequence[Pair], metric: Metric, parts: Parts, folder: Folder, l
         return texts
 
     before = estimate(metric, translations(None))
-    recipe = best_recipe(lambda recipe: metric.corpus_score(translations(recipe)))
+    recipe = best_recipe(lambda recipe: metric.corpus_score(translations(recipe)), len(dev))
     after = estimate(metric, translations(recipe))
     return recipe, Gain(metric.name, metric.sentences, before.score, after.score, after.p_against(before))

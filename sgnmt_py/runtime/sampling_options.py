@@ -42,6 +42,7 @@ def mbr_settings(options: SearchOptions, candidates: Settings) -> Settings:
         candidates,
         search="mbr",
         nbest=options.nbest,
+        combination_scheme="length_norm",  # a line of several sentences has the mean of their expected scores
         temperature=options.temperature or candidates.temperature,
         mbr_metric=options.mbr_metric,
         for_candidates=candidates,

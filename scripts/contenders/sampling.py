@@ -1,5 +1,7 @@
 """Drawing 64 samples of each sentence, by us and by CTranslate2."""
 
+from typing import Any
+
 from contenders import translators
 from contenders.decoding import ours
 from contenders.task import Task, Work
@@ -14,7 +16,7 @@ class _Sampler(translators._CTranslate2):
         """The likeliest sample of each. Samples may ramble, so each batch has a limit on length like ours."""
         sources = sorted(enumerate(self._split(texts)), key=lambda each: -len(each[1]))
         size = max(1, self._task.batch // _BATCH_PER_SENTENCE)
-        pending = {}
+        pending: dict[int, Any] = {}
         for start in range(0, len(sources), size):
             lines, batch = zip(*sources[start : start + size], strict=True)
             results = self._model.translate_batch(

@@ -28,7 +28,7 @@ def add_choice_options(parser: Parser, metric: str, *metric_aliases: str) -> Non
 
 
 def expected_scores(paths: Sequence[str], options: Namespace) -> "Iterator[Expected]":
-    from sgnmt_py.experiments.combination import expectations
+    from sgnmt_py.experiments.systems import expectations
     from sgnmt_py.metrics.mbr import Mbr
 
     if options.temperature is not None and not 1e-6 <= options.temperature <= 1e6:
@@ -48,7 +48,7 @@ def run(argv: list[str]) -> int:
     options = _options(argv)
     weights = _weights(options)
     inputs = [*options.files, *filter(None, [options.src_test, options.config_file]), *metric_files(options.mbr_metric)]
-    from sgnmt_py.experiments.combination import choice
+    from sgnmt_py.experiments.systems import choice
 
     # What a plug-in prints must not enter the output.
     with FileDraft(options.out, "--out", inputs) as draft, redirect_stdout(sys.stderr):
@@ -66,8 +66,11 @@ def _options(argv: list[str]) -> Namespace:
     add("--systems", type=comma_list, metavar="NAME,NAME", help="the files that the weights are for, in their order")
     add("--config_file", metavar="FILE", help="these options in YAML, as `sgnmt tune --systems` writes them")
     add_choice_options(parser, "chrf", "--metric")
-    options = parser.parse_args(argv)
-    return parser.parse_args(config_arguments(options.config_file) + argv) if options.config_file else options
+    given = parser.parse_args(argv)
+    options = parser.parse_args(config_arguments(given.config_file) + argv) if given.config_file else given
+    if given.weights:  # the config file's names are for its own weights
+        options.systems = given.systems
+    return options
 
 
 def _weights(options: Namespace) -> list[float]:

@@ -76,8 +76,8 @@ def _write(own: Namespace, inputs: list[str], tune: Callable[[], _Tuned]) -> int
 
 
 def _tune_systems(own: Namespace) -> _Tuned:
-    from sgnmt_py.experiments.combination import choice, tune_weights
     from sgnmt_py.experiments.corpus_metric import corpus_metric
+    from sgnmt_py.experiments.systems import choice, tune_weights
 
     if len(own.systems) < 2:
         raise SetupError("one system has no weight to tune: give several files after --systems")
@@ -99,9 +99,8 @@ def _tune_systems(own: Namespace) -> _Tuned:
 
 
 def _summary(metric: str, before: float, after: float, sentences: int) -> str:
-    return (
-        f"{_name(metric)} went from {_figure(metric, before)} to {_figure(metric, after)} on {sentences} dev sentences"
-    )
+    change = f"from {_figure(metric, before)} to {_figure(metric, after)}"
+    return f"{_name(metric)} went {change} on {sentences} dev sentences"
 
 
 def _figure(metric: str, score: float) -> str:

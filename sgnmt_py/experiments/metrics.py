@@ -40,7 +40,6 @@ class Scores:
     metrics: dict[str, float] = field(default_factory=dict)
     p_values: dict[str, float] = field(default_factory=dict)
     terms: TermUse | None = None
-    margins: dict[str, float] = field(default_factory=dict)  # half of the 95% interval, if there are several outputs
 
 
 def term_use(texts: Sequence[str], terms: Sequence[Terms]) -> TermUse:
@@ -79,7 +78,7 @@ def evaluate(
         for name in signatures:
             for system, result in zip(systems, results[name], strict=True):
                 assert not isinstance(result, str)
-                system.metrics[name], system.margins[name] = float(result.score), float(result.ci or 0)
+                system.metrics[name] = float(result.score)
                 if result.p_value is not None:
                     # sacreBLEU counts the samples that differ by more than the outputs do, so it finds twins unlike.
                     system.p_values[name] = 1.0 if result.score == systems[0].metrics[name] else result.p_value

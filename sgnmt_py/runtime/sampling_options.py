@@ -65,9 +65,10 @@ def sampling_refusals(options: SearchOptions, search: str) -> dict[str, bool]:
     """For any search but MBR."""
     samples = search == "sampling"
     inert = dict.fromkeys(_MBR_OPTIONS, "without mbr")
-    inert |= (
-        dict.fromkeys(_BEAM_OPTIONS, "in sampling") if samples else dict.fromkeys(_SAMPLING_OPTIONS, "without sampling")
-    )
+    if samples:
+        inert |= dict.fromkeys(_BEAM_OPTIONS, "in sampling")
+    else:
+        inert |= dict.fromkeys(_SAMPLING_OPTIONS, "without sampling")
     refusals = {
         f"{name} has no effect {where}: leave it out": getattr(options, name) != getattr(SearchOptions, name)
         for name, where in inert.items()

@@ -26,7 +26,7 @@ from sgnmt_py.sentence import Result
 
 LENGTH_FACTOR = 2.0
 LENGTH_ALLOWANCE = 10  # tokens that any output may have beyond its multiple of the source's length
-_SLOTS_IN_EACH_BANK = ("grid", "sampling")
+_BEAM_FOR_EACH_BANK = ("grid", "sampling")
 
 
 class _Task(NamedTuple):
@@ -83,9 +83,8 @@ class Searcher:
         for number in longest_first:
             try:
                 tasks[number] = task = self._prepare(lines[number])
-                rows += self.settings.beam * (
-                    task.job.banks if self._search_settings.search in _SLOTS_IN_EACH_BANK else 1
-                )
+                beams = task.job.banks if self._search_settings.search in _BEAM_FOR_EACH_BANK else 1
+                rows += self.settings.beam * beams
             except InputError as error:
                 results[number] = Result(lines[number].id, "failed", message=str(error))
             if tasks and (rows >= self.batch_rows or number == longest_first[-1]):
@@ -128,9 +127,8 @@ class Searcher:
         """When memory runs out, this batch and all later ones are halved."""
         try:
             results = self._search_to_the_end(tasks, cancelled)
-            return self._respeller.respelled(
-                results, *zip(*tasks, strict=True), ranks=self.settings.search != "sampling"
-            )
+            jobs, prepared = zip(*tasks, strict=True)
+            return self._respeller.respelled(results, jobs, prepared, ranks=self.settings.search != "sampling")
         except (MemoryError, RuntimeError) as error:
             if not is_out_of_memory(error):
                 raise

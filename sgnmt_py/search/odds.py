@@ -53,7 +53,7 @@ def _log_tail_sizes(batch: Batch, live: Hypotheses, candidates: Candidates) -> F
     pieces = max(combination.pieces, 1)
     exponents = np.zeros(live.states.shape)  # [predictors, rows]
     sizes = np.full(live.states.shape, float(pieces))  # [predictors, rows]
-    for index in np.flatnonzero(combination.weights > 0):
+    for index in np.flatnonzero(combination.weights > 0).tolist():
         total = combination.scorers[index].total_probability(live.states[index])
         known = np.isfinite(total) & np.isfinite(candidates.rest_high[index])
         if known.any():

@@ -112,6 +112,7 @@ def test_tuned_weights_let_the_good_system_outvote_two_that_agree(capsys, metric
     run(capsys, f"tune --systems bad1 good bad2 --ref ref --metric {metric} --out tuned.yaml")
     assert yaml.safe_load(Path("tuned.yaml").read_text())["systems"] == "bad1,good,bad2"
     assert run(capsys, "mbr good bad2 bad1 --config_file tuned.yaml") == references
+    assert run(capsys, "mbr good bad2 bad1 --config_file tuned.yaml --weights 1,0,0") == references
 
 
 def test_the_learned_example_knows_a_synonym_from_a_lookalike(capsys, t5_small, monkeypatch):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sgnmt_py.arrays import Floats
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.files import read_lines
 from sgnmt_py.lattices.nbest import NbestFile, NbestList
@@ -44,7 +45,7 @@ def choice(expected: Expected, weights: Sequence[float]) -> str:
 def tune_weights(sentences: Sequence[Expected], metric: Metric, rounds: int = 4, seed: int = 0) -> Round:
     """A candidate's score against each system is a feature. The weights begin equal, and add up to 1."""
 
-    def ranked(weights: Sequence[float] | Any) -> list[list[tuple[str, Any]]]:
+    def ranked(weights: Floats) -> list[list[tuple[str, Floats]]]:
         return [
             [(each.texts[place], each.scores[place]) for place in np.argsort(-each.scores @ weights, kind="stable")]
             for each in sentences
@@ -88,9 +89,9 @@ def _listed(nbest: NbestList | None, temperature: float | None) -> Evidence:
     if not (nbest and entries):
         return _NOTHING
     texts = [" ".join(entry.words).replace("&#124;" * 3, "|||") for entry in entries]
+    if not temperature:
+        return Evidence(texts)
     try:
-        return Evidence(
-            texts, np.array([entry.score(None) for entry in entries]) / temperature if temperature else None
-        )
+        return Evidence(texts, np.array([entry.score(None) for entry in entries]) / temperature)
     except InputError as error:
         raise SetupError(f"{nbest.name}, {error}") from None

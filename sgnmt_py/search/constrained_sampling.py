@@ -37,11 +37,14 @@ class _FreeDrawer(Drawer):
         self._holding = np.empty(0, np.int64)  # a token that is forced to hold the row's bank, or _NO_TOKEN
 
     def odds(self, live: Hypotheses, width: int = FIRST_WIDTH) -> Odds:
-        """An end that comes too soon keeps its probability, so that little is left for rambling on."""
+        """An end that comes before the top bank keeps its probability, so that little is left for rambling on."""
         combination = self._batch.combination
         listed = self._batch.candidates(live, width)
         scores = listed.scores.copy()
-        scores[self._index, (listed.tokens == combination.eos) & (scores[self._index] == FORBIDDEN)] = 0
+        ends = np.flatnonzero(listed.tokens == combination.eos)
+        top_banks = self._batch.banks[live.sentences[listed.rows[ends]]] - 1
+        are_early = self.banks_after(live, listed.rows[ends], listed.tokens[ends]) < top_banks
+        scores[self._index, ends[are_early]] = 0
         return Odds.of(self._batch, live, replace(listed, totals=combination.totals(live, listed.rows, scores)), width)
 
     def begin_step(self, live: Hypotheses, odds: Odds, banks: Ints) -> Bools:

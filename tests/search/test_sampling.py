@@ -143,6 +143,16 @@ def test_a_sample_depends_on_its_seed_and_source_alone():
     assert drawn(sources, nbest=6, seed=1)[0] != together[0]
 
 
+def test_an_avoided_ending_is_sampled_alike_beside_a_required_phrase():
+    model = ToyModel([" a", " b", "e"], length=6, likes=["a b"])
+    decoder = Decoder([model], constraints=Constraints(), search="sampling", nbest=8, epsilon=0.02, threads=1)
+    avoiding = Sentence("one", avoid=["b"])
+    (alone,) = decoder.decode([avoiding])
+    beside, _ = decoder.decode([avoiding, Sentence("two", constraints=["be"])])
+    assert alone.hypotheses
+    assert beside == alone
+
+
 def test_samples_share_the_work_on_their_prefixes():
     (result,) = Decoder([Ranker(Table(0))], search="sampling", nbest=500).decode(["x"])
     prefixes = {tuple(each.tokens[:end]) for each in result.hypotheses for end in range(len(each.tokens) + 1)}

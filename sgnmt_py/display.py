@@ -49,11 +49,11 @@ def result_html(result: Any) -> str:
     if len(shown) < len(result.hypotheses):
         status += f"; the first {len(shown)} of {len(result.hypotheses)} translations"
     rows = [(each.text, [each.score, *each.scores.values()]) for each in shown]
-    return _paragraph(status) + _table(["translation", "model score", *shown[0].scores], rows) + _words_html(shown[0])
+    return _paragraph(status) + _table(["translation", "score", *shown[0].scores], rows) + _words_html(shown[0])
 
 
 def hypothesis_html(hypothesis: Any) -> str:
-    return _paragraph(f"{hypothesis.text} (model score {hypothesis.score:.2f})") + _words_html(hypothesis)
+    return _paragraph(f"{hypothesis.text} (score {hypothesis.score:.2f})") + _words_html(hypothesis)
 
 
 def _words_html(hypothesis: Any) -> str:

@@ -49,7 +49,7 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class TermUse:
-    """One occurrence of a glossary's `entry`. Spans count characters, in the source line and in its best translation.
+    """One occurrence of a glossary's `entry`. Spans count composed characters, in the line and its translation.
 
     `target` is the whole words that hold the term there. It is None if there are none, or the entry only forbids.
     """

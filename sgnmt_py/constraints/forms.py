@@ -35,8 +35,7 @@ def forms_of(term: str, language: str | None, compounds: bool = True) -> Constra
     if term.split()[0].islower():
         forms += _with_capitals([listed, *forms], language)
     if is_compounding:
-        last_parts = [text[0].lower() + text[1:] for text in inflected]
-        forms += [Phrase(text, stem=not _goes_on(last_parts[0], text), joins=True) for text in last_parts]
+        forms += [Phrase(text[0].lower() + text[1:], joins=True) for text in inflected]
     # What a stem covers already would end in another place, and so make one word count twice.
     stems = [form.text for form in (listed, *forms) if form.stem]
     needed = [form for form in forms if not any(_goes_on(form.text, stem) for stem in stems)]

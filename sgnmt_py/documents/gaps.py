@@ -1,12 +1,14 @@
 """Where a free translation has its own words in place of a glossary's terms."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import regex
 
 from sgnmt_py.arrays import Bools
-from sgnmt_py.constraints.phrases import Constraint
+from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed
 from sgnmt_py.constraints.terms import Term
 from sgnmt_py.documents.copies import Span
 from sgnmt_py.documents.term_uses import words_with
@@ -14,6 +16,7 @@ from sgnmt_py.documents.words import Attention, SourceWords, links_of, word_span
 
 # Chosen on the software and news dev sets. A share is the part of a word's attention that goes to a term's source.
 _LEAST_SHARE = 0.2  # with less, the translation has left the source out
+_CHANCE_SHARE = 0.1
 _NEIGHBOUR_SHARE = 0.35
 _FULL_WORD = 6  # letters: a shorter word counts for less, since an article attends to its noun too
 
@@ -23,6 +26,36 @@ class Gap(NamedTuple):
 
     span: Span
     forms: Constraint
+
+
+def is_doubtful(word: str, forms: Constraint) -> bool:
+    """Whether a word that holds a term could do so by chance, as `Vorteil` holds `Teil`."""
+    return all(word != form.text for form in as_listed(forms))
+
+
+def without_chance_forms(draft: str, terms: Sequence[Term], source: SourceWords, attention: Attention) -> list[Term]:
+    """Each term loses the forms that the draft has in a word which translates something else."""
+    spans = word_spans(draft, ())
+    starts = np.array([start for start, _ in spans])
+    links = links_of(source, draft, spans, attention)
+    narrowed = {}
+    for forms in {term.forms for term in terms}:
+        places = [source.within(term.match.start, term.match.end) for term in terms if term.forms == forms]
+        shares = links[:, np.any(places, axis=0)].sum(1)  # [words]
+        by_chance = "\n".join(
+            draft[start:end]
+            for start, end in words_with(forms, draft)
+            if is_doubtful(draft[start:end], forms) and shares[(start <= starts) & (starts < end)].sum() < _CHANCE_SHARE
+        )
+        listed = [replace(form, stem=False) if form.ends_in(by_chance) else form for form in as_listed(forms)]
+        derived = [form for form in forms if form.is_derived and not form.ends_in(by_chance)]
+        narrowed[forms] = (*listed, *(form for form in derived if not _invites_chance(form, draft)))
+    return [term._replace(forms=narrowed[term.forms]) for term in terms]
+
+
+def _invites_chance(form: Phrase, draft: str) -> bool:
+    """Search would rather write `Bringe` than a `Ring` that it dislikes, so a short part joins only as in the draft."""
+    return form.joins and len(form.text) <= _FULL_WORD and not regex.search(rf"\w\w\w{regex.escape(form.text)}", draft)
 
 
 def gaps_in(draft: str, terms: Sequence[Term], source: SourceWords, attention: Attention) -> list[Gap]:

@@ -16,7 +16,7 @@ from sgnmt_py.constraints.glossary import Glossary
 from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed, count_met, occurrences
 from sgnmt_py.constraints.terms import outside_of
 from sgnmt_py.documents.copies import Span
-from sgnmt_py.documents.gaps import Gap, gaps_in
+from sgnmt_py.documents.gaps import Gap, gaps_in, is_doubtful, without_chance_forms
 from sgnmt_py.documents.plan import Part, Planner
 from sgnmt_py.documents.term_uses import words_with
 from sgnmt_py.documents.words import Attention, SourceWords
@@ -129,12 +129,17 @@ class Placer:
     def place(self, parts: Sequence[Part], search: Search) -> None:
         """Each part's result is its draft, and is replaced by one that has its terms."""
         phrases = {part: self._planner.phrases_to_search(part) for part in parts if part.result.hypotheses}
-        lacking = [part for part in phrases if _fitness(phrases[part].required, part.result.text) < _Fitness.SOUND]
-        attention = self._attend([(part, 0) for part in lacking if part.result.text])
-        revisions = {part: self._revision(part, phrases[part], attention.get((part, 0))) for part in lacking}
+        unsure = [part for part in phrases if _needs_a_look(phrases[part].required, part.result.text)]
+        attention = self._attend([(part, 0) for part in unsure if part.result.text])
+        revisions = {}
+        for part in unsure:
+            revision = self._revision(part, phrases[part], attention.get((part, 0)))
+            phrases[part] = revision.phrases
+            if _fitness(revision.phrases.required, revision.draft) < _Fitness.SOUND:
+                revisions[part] = revision
 
         attempts = [(part, attempt) for part, revision in revisions.items() for attempt in revision.attempts()]
-        results: dict[Part, list[Result]] = {part: [] for part in lacking}
+        results: dict[Part, list[Result]] = {part: [] for part in revisions}
         lines = [self._planner.line_with(part, attempt) for part, attempt in attempts]
         for (part, _), result in zip(attempts, search(lines), strict=True):
             results[part].append(result)
@@ -150,12 +155,18 @@ class Placer:
 
     def _revision(self, part: Part, phrases: Gathered, attention: Attention | None) -> _Revision:
         draft = part.result.text
-        gaps = (
-            gaps_in(draft, self._planner.glossary_terms(part), SourceWords(part.segment), attention)
-            if attention
-            else []
-        )
-        return _Revision(draft, phrases, gaps, self._planner.target_language)
+        if attention is None:
+            return _Revision(draft, phrases, [], self._planner.target_language)
+        source = SourceWords(part.segment)
+        terms = without_chance_forms(draft, self._planner.glossary_terms(part), source, attention)
+        own = self._planner.phrases_to_search(part, with_terms=False).required
+        phrases = Gathered([*own, *(term.forms for term in terms)], phrases.avoided)
+        return _Revision(draft, phrases, gaps_in(draft, terms, source, attention), self._planner.target_language)
+
+
+def _needs_a_look(required: Sequence[Constraint], draft: str) -> bool:
+    hits = ((draft[start:end], forms) for forms in required for start, end in words_with(forms, draft))
+    return _fitness(required, draft) < _Fitness.SOUND or any(is_doubtful(*hit) for hit in hits)
 
 
 def _meets(required: Sequence[Constraint], text: str) -> bool:

@@ -1,10 +1,11 @@
 """Finds where a line has each of a glossary's terms, and where its translation does."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from sgnmt_py.constraints.phrases import Constraint, is_word_character, spans_of
+from sgnmt_py.constraints.phrases import Constraint, as_listed, is_word_character, spans_of
 from sgnmt_py.constraints.terms import Term
 from sgnmt_py.documents.copies import Span
 from sgnmt_py.documents.markup import Atom, Kind, Markup
@@ -39,7 +40,8 @@ class Visible(NamedTuple):
 
 def term_uses(terms: Sequence[Term], source: Visible, output: Visible) -> list[TermUse]:
     """The occurrences of one term are paired in their order."""
-    places = {forms: iter(_places(forms, output)) for forms in {term.forms for term in terms}}
+    counts = Counter(term.forms for term in terms)
+    places = {forms: iter(_likeliest(forms, count, output)) for forms, count in counts.items()}
     uses = []
     for term in terms:
         source_span = source.in_line(term.match.start, term.match.end)
@@ -47,6 +49,12 @@ def term_uses(terms: Sequence[Term], source: Visible, output: Visible) -> list[T
         target = None if target_span is None else output.line[slice(*target_span)]
         uses.append(TermUse(term.match.source, source.line[slice(*source_span)], source_span, target, target_span))
     return uses
+
+
+def _likeliest(forms: Constraint, count: int, output: Visible) -> list[Span]:
+    """If there are too many places, those that have the term as it is listed."""
+    listed = {form.text for form in as_listed(forms)}
+    return sorted(sorted(_places(forms, output), key=lambda span: output.line[slice(*span)] not in listed)[:count])
 
 
 def _places(forms: Constraint, output: Visible) -> list[Span]:

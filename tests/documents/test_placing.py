@@ -41,6 +41,9 @@ def test_the_gap_is_at_the_occurrence_that_lacks_the_term():
         ({"trigger": "Abzugshebel"}, "Pull the trigger.", "Sie den Abzugshebel."),
         ({"cover": "Abdeckung", "housing": "Gehäuse"}, "Remove the cover of the housing.", "Abdeckung des Gehäuses"),
         ({"cancel": "abbrechen", "transfer": "Übertragung"}, "Cancel the transfer.", "Brechen Sie die Übertragung ab."),
+        ({"seal": "Ring"}, "Bring the seal to the dealer.", " Ring"),
+        ({"component": "Teil"}, "The advantage of this component is its price.", " Teil"),
+        ({"garden hose": "Gartenschlauch", "pipe": "Schlauch"}, "Connect the garden hose to the pipe.", " Schlauch"),
         ({"folder": "Mappe"}, "OPEN THE FOLDER NOW", "MAPPE"),
     ],
 )

@@ -10,6 +10,7 @@ from sgnmt_py.hashing import intern, mix, new_table
 from sgnmt_py.hiero.grammar import FIRST_GAP, GAP, Grammar, Rules
 from sgnmt_py.hiero.patterns import MAX_GAPS, MAX_SPAN, MAX_SYMBOLS, SAMPLE, patterns_of, sample
 from sgnmt_py.lm.trie import Table
+from sgnmt_py.neural.kernels.simd import prefetch
 
 FEATURES = (
     "translation",
@@ -70,6 +71,10 @@ def _extract(
     targets, facts = np.empty((SAMPLE, MAX_TARGET_SYMBOLS), np.int64), np.empty((SAMPLE, _FACTS))
     for pattern in patterns:
         samples = sample(pattern, words, suffixes, source, lengths, matches)
+        for match in range(samples):  # Their waits for memory then overlap.
+            prefetch(source, matches[match, 0] - 1)
+            prefetch(source, matches[match, 2] + lengths[2])
+            prefetch(target, min(source[matches[match, 0]].low, len(target) - 1))
         inner = (lengths[1] > 0) + (lengths[2] > 0)
         size = lengths[0] + lengths[1] + lengths[2] + inner
         for edges in range(4 if samples else 0):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sgnmt_py.arrays import Ints, compiled, int64
 from sgnmt_py.hiero.grammar import GAP
 from sgnmt_py.lm.trie import Table
+from sgnmt_py.neural.kernels.simd import prefetch
 
 MAX_SPAN = 12
 MAX_SYMBOLS = 5
@@ -20,6 +21,7 @@ SAMPLE = 300
 PADDING = -1
 _MAX_TRIES = 2000
 _GOLDEN_SECTION = 0.618
+_TRIES_AT_ONCE = 32  # In a large corpus each is a wait for memory, and these waits overlap.
 _Int32s = NDArray[np.int32]
 
 
@@ -93,6 +95,11 @@ def sample(pattern: Ints, words: _Int32s, suffixes: _Int32s, source: Table, leng
             index += 1
         return index == lengths[run]
 
+    def is_in_one_sentence(start: int, end: int) -> bool:
+        while start < end and words[start] != GAP:
+            start += 1
+        return start == end
+
     def places(run: int, after: int, limit: int, anchored: int) -> range:
         if not lengths[run]:
             return range(after, after + 1)
@@ -100,19 +107,25 @@ def sample(pattern: Ints, words: _Int32s, suffixes: _Int32s, source: Table, leng
             return range(max(after + 1, anchored), min(limit - lengths[run], anchored) + 1)
         return range(after + 1, min(limit - lengths[run] + 1, anchored - 1 if run < anchor else limit))
 
-    found, index = 0, 0
-    for _ in range(min(size, _MAX_TRIES)):
-        anchored = int64(suffixes[low + index])
-        index += step if index + step < size else step - size
-        for first in places(0, anchored - MAX_SPAN, anchored + MAX_SPAN, anchored):
-            if occurs(0, first):
-                limit = first + source[first].room
-                for second in places(1, first + lengths[0], limit, anchored):
-                    if occurs(1, second):
-                        for third in places(2, second + lengths[1], limit, anchored):
-                            if occurs(2, third):
-                                matches[found, 0], matches[found, 1], matches[found, 2] = first, second, third
-                                found += 1
-                                if found == SAMPLE:
-                                    return found
+    found, index, tries = 0, 0, min(size, _MAX_TRIES)
+    anchors = np.empty(_TRIES_AT_ONCE, np.int64)
+    for done in range(0, tries, _TRIES_AT_ONCE):
+        count = min(_TRIES_AT_ONCE, tries - done)
+        for each in range(count):
+            anchors[each] = suffixes[low + index]
+            index += step if index + step < size else step - size
+            prefetch(words, anchors[each] - (MAX_SPAN if anchor else 0))
+            prefetch(words, anchors[each] + MAX_SPAN // 2)
+        for anchored in anchors[:count]:
+            for first in places(0, anchored - MAX_SPAN, anchored + MAX_SPAN, anchored):
+                if occurs(0, first):
+                    for second in places(1, first + lengths[0], first + MAX_SPAN, anchored):
+                        if occurs(1, second):
+                            for third in places(2, second + lengths[1], first + MAX_SPAN, anchored):
+                                if occurs(2, third) and is_in_one_sentence(first, third + lengths[2]):
+                                    prefetch(source, first)
+                                    matches[found, 0], matches[found, 1], matches[found, 2] = first, second, third
+                                    found += 1
+                                    if found == SAMPLE:
+                                        return found
     return found

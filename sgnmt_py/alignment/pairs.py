@@ -13,7 +13,7 @@ Pair = tuple[str, str]
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _XML_SPACES = re.compile(r"[ \t\r\n]+")  # A no-break space is text.
 _QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
-_FORMATTING_CODES = {"bpt", "ept", "it", "ph", "ut"}
+_FORMATTING_CODES = {"bpt", "ept", "it"}
 
 
 def read_pairs(src: PathLike, trg: PathLike | None = None, src_lang: str = "", trg_lang: str = "") -> list[Pair]:
@@ -106,9 +106,11 @@ def _texts_by_language(unit: ElementTree.Element) -> dict[str, str]:
 
 
 def _text(element: ElementTree.Element) -> str:
+    """Formatting is dropped. A placeholder keeps its native text, such as `%d`, and is `{x}` if it has none."""
     if _name(element) in _FORMATTING_CODES:
         return ""
-    return (element.text or "") + "".join(_text(inner) + (inner.tail or "") for inner in element)
+    text = (element.text or "") + "".join(_text(inner) + (inner.tail or "") for inner in element)
+    return text or ("{x}" if _name(element) == "ph" else "")
 
 
 def _name(element: ElementTree.Element) -> str:

@@ -68,6 +68,11 @@ def test_a_no_break_space_in_a_translation_memory_is_kept(tmp_path):
     assert read_pairs(memory, None, "en", "de")[1][0] == "A\xa0B"
 
 
+def test_placeholders_in_a_translation_memory_are_kept(tmp_path):
+    memory = write(tmp_path, "a.tmx", TMX.format("utf-8").replace("A &amp; B", "A<ph>&lt;br/></ph>B <ph x='1'/>"))
+    assert read_pairs(memory, None, "en", "de")[1][0] == "A<br/>B {x}"
+
+
 def test_files_of_unequal_length_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"a\.en has a line 2 and .*a\.de has none"):
         read_pairs(write(tmp_path, "a.en", "a\nb\n"), write(tmp_path, "a.de", "a\n"))

@@ -15,7 +15,10 @@ from sgnmt_py.alignment.text import Int32s, Text
 from sgnmt_py.arrays import Floats, Ints, compiled, offsets_of
 
 UNALIGNED = -1
-_PASSES_WITHOUT_JUMPS, _FIRST_PASSES, _LATER_PASSES = 4, 5, 3
+# For each pass of EM, whether it has jumps.
+_LONG_SCHEDULE = [False] * 4 + [True] * 5
+_SHORT_SCHEDULE = [True] * 3
+_UNFAMILIAR = 0.1  # the share of new tokens from which a shard gets the long one, as the first does
 _NULL_ODDS = 0.05  # of coming from the null word; chosen on the dev sets of captions and of software text
 _SMOOTHING = 1.0  # added to each word's count, and spread over all its possible translations
 _REMEMBERED = 1 << 21
@@ -70,8 +73,7 @@ class Aligner:
         )
         earlier = self._recall(keys)
 
-        is_first = not len(self._keys)
-        schedule = [False] * _PASSES_WITHOUT_JUMPS + [True] * _FIRST_PASSES if is_first else [True] * _LATER_PASSES
+        schedule = _LONG_SCHEDULE if self._is_unfamiliar(forms[0]) else _SHORT_SCHEDULE
         counts, totals = np.zeros(len(keys)), self._sides
         for with_jumps in schedule:
             sides = [_side(forms[n], parts[n].offsets, totals[n], with_jumps) for n in range(2)]
@@ -83,6 +85,11 @@ class Aligner:
         self._sides = totals
         self._remember(keys, counts)
         return sides[0].best, sides[1].best
+
+    def _is_unfamiliar(self, sources: Int32s) -> bool:
+        known = self._sides[0]
+        is_new = known.linked + known.unlinked == 0
+        return np.count_nonzero(is_new[sources]) > _UNFAMILIAR * len(sources)
 
     def _recall(self, keys: Ints) -> Floats:
         places = np.searchsorted(self._keys, keys)

@@ -61,6 +61,14 @@ def test_a_shard_knows_the_words_of_those_before_it(monkeypatch):
     assert aligned(sources, targets)[-1] == [(0, 2), (1, 0), (2, 1)]
 
 
+def test_a_shard_with_words_and_an_order_of_its_own_is_learned_too(monkeypatch):
+    monkeypatch.setattr("sgnmt_py.alignment.shards._CELLS", 200 * (3 * 3 + 3 + 3))
+    first = sentences(200)
+    second = [[word + "2" for word in words] for words in first]
+    links = aligned(first + second, first + [words[::-1] for words in second])
+    assert links[200:] == [[(0, 2), (1, 1), (2, 0)]] * 200
+
+
 @pytest.mark.parametrize("shard", [1, 1 << 25])
 def test_empty_and_overlong_sentences_are_left_unaligned(monkeypatch, shard):
     monkeypatch.setattr("sgnmt_py.alignment.shards._CELLS", shard)

@@ -89,7 +89,7 @@ class Aligner:
     def _is_unfamiliar(self, sources: Int32s) -> bool:
         known = self._sides[0]
         is_new = known.linked + known.unlinked == 0
-        return np.count_nonzero(is_new[sources]) > _UNFAMILIAR * len(sources)
+        return int(is_new[sources].sum()) > _UNFAMILIAR * len(sources)
 
     def _recall(self, keys: Ints) -> Floats:
         places = np.searchsorted(self._keys, keys)

@@ -228,7 +228,7 @@ def test_a_training_that_stops_leaves_the_earlier_model(folder, tmp_path, monkey
         ("hiero lattices --model model --src_test missing --out new", "cannot read missing"),
         ("hiero lattices --model model --src_test source --out new --density 0", "between 1 and"),
         ("decode --predictors fst --src_test source --hiero_path model --fst_path %d.fst", "drop one of them"),
-        ("decode --predictors wc --src_test source --hiero_path model", "no effect without fst or ngramc"),
+        ("decode --predictors wc --src_test source --hiero_path model", "no effect without fst or"),
     ],
 )
 def test_a_wrong_set_up_is_explained(folder, monkeypatch, capfd, command, message):

@@ -108,13 +108,13 @@ def test_a_result_shows_its_translations_and_word_scores():
     decoder = Decoder([Fst([Lattice.from_strings(["a <b>", "a c"], [-1, -3]), None], push="none")], nbest=2)
     result, failed = decoder.decode(["one", "two"])
     assert texts(result._repr_html_(), "tr") == [
-        "translationmodel scorefst",
+        "translationscorefst",
         "a <b>-1.00-1.00",
         "a c-3.00-3.00",
         "unweightedtotala<b></s>",
         "fst-1.000.000.00-1.00",
     ]
-    assert "a c (model score -3.00)" in result.hypotheses[1]._repr_html_()
+    assert "a c (score -3.00)" in result.hypotheses[1]._repr_html_()
     assert "line 2: failed, the sentence has no lattice" in failed._repr_html_()
 
 

@@ -95,7 +95,7 @@ def test_an_output_earns_what_the_definition_says(pairs, source, output):
         counts = {each: ngrams_of(pairs[each].split())[ngram] for each in similarity}
         groups = [[each for each in similarity if key in keys_of(each)] for key in keys_of(source)]
         value = max(
-            sum(similarity[each] for each in group if counts[each]) / (sum(map(similarity.get, group)) + 0.5)
+            sum(similarity[each] for each in group if counts[each]) / (sum(map(similarity.get, group)) + 1.5)
             for group in groups
         )
         if abs(value - 0.2) < 1e-9:  # rounding decides
@@ -176,6 +176,12 @@ def test_unrelated_text_is_left_as_the_model_has_it(nmt):
     assert beside.text == alone.text
     assert beside.hypotheses[0].score == pytest.approx(alone.hypotheses[0].score, abs=1e-4)
     assert related.hypotheses[0].scores["tm"] > 0 == beside.hypotheses[0].scores["tm"]
+
+
+def test_one_close_match_does_not_overrule_the_word_that_differs(t5_small):
+    tm = Tm([("Move to the next page", "Geht zur nächsten Seite")])
+    (result,) = Decoder([Nmt(t5_small), tm]).decode(["Move to the last page"])
+    assert "letzte" in result.text
 
 
 def test_a_decoder_only_model_is_shown_the_closest_match_last_and_no_placeholder(tmp_path):

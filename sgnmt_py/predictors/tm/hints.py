@@ -8,6 +8,7 @@ from sgnmt_py.predictors.tm.memory import Memory
 from sgnmt_py.predictors.tm.rewards import likely_ngrams
 
 _LEAST_VALUE = 0.5
+_DOUBT = 0.5  # little, as a memory learns how far to trust its hints
 
 
 def fuzzy_hints(source: str, memory: Memory, counts: Mapping[str, int], count: int) -> list[str]:
@@ -20,7 +21,7 @@ def fuzzy_hints(source: str, memory: Memory, counts: Mapping[str, int], count: i
     def spell(text: str) -> list[int]:
         return [numbers.setdefault(word, len(numbers)) for word in words_of(text)]
 
-    ngrams = likely_ngrams(memory.fuzzy(source, itself=False), spell)
+    ngrams = likely_ngrams(memory.fuzzy(source, itself=False), spell, _DOUBT)
     firsts = ngrams.tokens[offsets_of(ngrams.lengths)[:-1]]
     likely = set(firsts[ngrams.values > _LEAST_VALUE].tolist())
     return rarest(" ".join(word for word, number in numbers.items() if number in likely), counts, count)

@@ -12,6 +12,7 @@ from sgnmt_py.predictors.tm.memory import Memory, checked_pairs
 from sgnmt_py.predictors.tm.rewards import Ngrams, RewardScorer, likely_ngrams
 
 _LEAST_COVERAGE = 0.45  # reached by nine in ten software sentences in their own memory, and by one in ten of news
+_DOUBT = 1.5  # less gains BLEU, but lets one close match turn `the last page` into `the next page`
 
 
 class Tm(Predictor):
@@ -49,7 +50,7 @@ class Tm(Predictor):
         self.memory.add(checked_pairs(pairs))
 
     def default_weight(self, others: Sequence[Predictor]) -> float:
-        return 1.7
+        return 2.0
 
     def recall(self, source: str) -> str | None:
         return self.memory.exact(source)
@@ -59,7 +60,7 @@ class Tm(Predictor):
         if matches.coverage < _LEAST_COVERAGE:
             return None
         job.examples = matches.examples
-        return likely_ngrams(matches, self.vocabulary.spell)
+        return likely_ngrams(matches, self.vocabulary.spell, _DOUBT)
 
     def scorer(self, prepared: Sequence[Ngrams | None]) -> Scorer:
         return RewardScorer(prepared)

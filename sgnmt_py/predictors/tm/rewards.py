@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgnmt_py.arrays import Bools, Floats, Ints, compiled, offsets_of
+from sgnmt_py.arrays import Floats, Ints, compiled, offsets_of
 from sgnmt_py.hashing import distinct, find, intern_row, new_table, table_of
 from sgnmt_py.lm.reward_trie import RewardContexts, reward_trie
 from sgnmt_py.predictors.contract import Proposal, Scorer
@@ -17,7 +17,6 @@ Spell = Callable[[str], Sequence[int]]
 _START, _NO_TOKEN = -2, -1
 _ORDER = 4
 # Chosen on software text.
-_DOUBT = 0.5  # as if each key had one more match, of this similarity, that has none of the n-grams
 _LEAST_VALUE = 0.2  # less would cost time and gain nothing
 _SMALL_GAIN = 1.0  # more than a token can earn unless it continues an n-gram
 _WIDE = 17  # more than any search asks for at first
@@ -33,14 +32,17 @@ class Ngrams(NamedTuple):
 _NO_NGRAMS = Ngrams(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0))
 
 
-def likely_ngrams(matches: Matches, spell: Spell) -> Ngrams:
+def likely_ngrams(matches: Matches, spell: Spell, doubt: float) -> Ngrams:
     """An n-gram is worth the share of the matches with some key of the sentence that have it, for its best key.
 
-    So what translates a shared word stands out with no alignment. Each match counts by its similarity.
+    So what translates a shared word stands out with no alignment. Each match votes with its similarity, and `doubt`
+    votes against, so that one match alone counts for less than several that agree.
     """
     targets = [_tokens(target, spell) for _, target in matches.without_copies()]
     tokens = np.fromiter(chain.from_iterable(targets), np.int64)
-    return Ngrams(*_likely(tokens, offsets_of(list(map(len, targets))), matches.has_key, matches.similarities))
+    votes = matches.has_key * matches.similarities  # [keys, matches]
+    votes /= votes.sum(1, keepdims=True) + doubt
+    return Ngrams(*_likely(tokens, offsets_of(list(map(len, targets))), votes.T.copy()))
 
 
 def _tokens(target: str, spell: Spell) -> list[int]:
@@ -73,12 +75,10 @@ def _counted(tokens: Ints, offsets: Ints) -> tuple[Ints, Ints]:
 
 
 @compiled
-def _likely(tokens: Ints, offsets: Ints, has_key: Bools, similarities: Floats) -> tuple[Ints, Ints, Floats, Floats]:
-    """An n-gram is paid as often as one match has it."""
+def _likely(tokens: Ints, offsets: Ints, votes: Floats) -> tuple[Ints, Ints, Floats, Floats]:
+    """`votes` is [matches, keys]. An n-gram is paid as often as one match has it."""
     ngrams, counts = _counted(tokens, offsets)
-    votes = has_key * similarities
-    votes = (votes.T / (votes.sum(1) + _DOUBT)).copy()  # [matches, keys]
-    shares = np.empty(len(has_key))
+    shares = np.empty(votes.shape[1])
     values = np.zeros(len(ngrams))
     budgets = np.zeros(len(ngrams))
     for ngram in range(len(ngrams)):

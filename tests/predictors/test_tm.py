@@ -170,6 +170,15 @@ def test_new_pairs_count_in_a_decoder_that_is_running(nmt):
     assert reward(tm, "Delete the file!", "entfernen") > reward(tm, "Delete the file!", "weg")
 
 
+def test_an_untranslated_copy_replaces_no_translation():
+    tm = Tm([*PAIRS, ("Delete the file", "Delete the file"), ("OK", "OK")])
+    assert [tm.recall("Delete the file"), tm.recall("OK")] == ["Datei löschen", "OK"]
+
+
+def test_a_stand_in_does_not_make_a_sentence_unknown():
+    assert Tm([("Cannot open %s", "%s lässt sich nicht öffnen")]).memory.fuzzy("Cannot open X1").coverage == 1
+
+
 def test_unrelated_text_is_left_as_the_model_has_it(nmt):
     (alone,) = Decoder([nmt], max_len_factor=0.5, threads=1).decode(["A dog barks at the moon."])
     beside, related = translate(nmt, Tm(PAIRS), "A dog barks at the moon.", "Delete the file!", weights=[1, 50])

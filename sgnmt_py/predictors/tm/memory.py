@@ -18,6 +18,7 @@ from sgnmt_py.predictors.tm.words import Characters, Words
 GAP = "\ufffc"
 _MATCHES = 16
 _EXAMPLES = 3
+_STAND_IN = re.compile(r"\b[XYZ]+\d+\b")  # for a placeholder. No memory has it, so it would pass for a rare word.
 _GAPS = re.compile(f"{GAP}+")
 _MARKUP = re.compile(r"[%$<{&].*\w")
 
@@ -68,8 +69,14 @@ class Memory:
         return len(self._translations)
 
     def add(self, pairs: Iterable[Pair]) -> None:
-        new = {_as_key(source): target for source, target in pairs if source.strip() and target.strip()}
+        """A target that only repeats its source, as an export's untranslated units do, replaces nothing."""
         with self._adding:
+            new: dict[str, str] = {}
+            for source, target in pairs:
+                key = _as_key(source)
+                is_repeat = target == source and (key in new or key in self._translations)
+                if key and target.strip() and not is_repeat:
+                    new[key] = target
             sources = [source for source in new if source not in self._translations]
             if len(self) + len(sources) > MAX_SENTENCES:
                 raise SetupError(f"a translation memory holds at most {MAX_SENTENCES:,} sources")
@@ -83,7 +90,7 @@ class Memory:
 
     def fuzzy(self, source: str, itself: bool = True) -> Matches:
         """Without `itself`, an exact match is left out."""
-        found = self._index.similar(Words.of([source]), _MATCHES)
+        found = self._index.similar(Words.of([_STAND_IN.sub("", source)]), _MATCHES)
         sources = [self._sources[number] for number in found.numbers.tolist()]
         has_key = found.has_key
         if not itself and _as_key(source) in sources:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sgnmt_py.decoder import Decoder as Decoder
     from sgnmt_py.errors import InputError as InputError
     from sgnmt_py.errors import SetupError as SetupError
+    from sgnmt_py.experiments.adaptation import adapt as adapt
     from sgnmt_py.hiero.decoder import Hiero as Hiero
     from sgnmt_py.lattices.lattice import Lattice as Lattice
     from sgnmt_py.localisation.catalogue import Catalogue as Catalogue
@@ -72,6 +73,7 @@ _MODULES = {
     "TrainingOptions": "neural.training.options",
     "WordCount": "predictors.word_count",
     "WordTable": "constraints.scenarios",
+    "adapt": "experiments.adaptation",
     "train": "neural.training.run",
 }
 

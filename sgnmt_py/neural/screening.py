@@ -12,7 +12,7 @@ from sgnmt_py.neural.kernels.int8_output import Int8OutputLayer
 from sgnmt_py.neural.kernels.int8_screened import Preview, ScreenedOutputLayer
 from sgnmt_py.neural.own_sample import TEXTS, Sampler
 
-_VERSION = 2  # of the sample, the fit and the kernels that they run on
+_VERSION = 3  # of the sample, the fit and the kernels that they run on
 _LEAST_TOKENS = 8192
 _LEAST_INPUTS = 128
 _LEAST_SHARE = 1 / 4  # of a step's weights. Below it there is little to gain, and a model takes long to sample.

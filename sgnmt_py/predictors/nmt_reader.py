@@ -25,7 +25,7 @@ class NmtReader(Reader):
     open_session: Callable[[Sequence[Sequence[int]]], Session]
 
     def align(self, translations: Sequence[tuple[str, Sequence[int]]]) -> list[Alignment]:
-        alignments = []
+        alignments: list[Alignment] = []
         for group in self._groups(translations, lambda pair: len(pair[1])):
             alignments += self._align(group)
         return alignments
@@ -98,7 +98,7 @@ def _focused_mean(layers: Iterable[Singles]) -> Floats:
     differs between models. One that aligns gives every source piece a peak, so each counts as far as it does that.
     """
     sums, shares = zip(*map(_focused_sum, layers), strict=True)
-    mean: Floats = np.sum(sums, 0, np.float64) / max(sum(shares), 1e-30)
+    mean: Floats = np.array(sums, np.float64).sum(0) / max(sum(shares), 1e-30)
     return mean
 
 
@@ -118,5 +118,5 @@ def _focused_sum(layer: Singles) -> tuple[Singles, float]:
             for token in range(len(view)):
                 for piece in range(pieces):
                     weighted[token, piece] += share * view[token, piece]
-            shares += share
+            shares += float(share)
     return weighted, shares

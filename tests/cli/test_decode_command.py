@@ -118,7 +118,7 @@ def test_a_repeated_predictor_takes_numbered_options(run):
         ("--predictors fst,nmt --nmt_path ./nowhere", "nowhere"),
         ("--predictors fst,nmt --device cuda:99", "cannot use the device"),
         ("--lm_path lm.gz", "no effect without kenlm"),
-        ("--fst_path2 x", "no effect without fst or ngramc (with no --ngramc_path) 2 times"),
+        ("--fst_path2 x", "no effect without fst or editfst or ngramc (with no --ngramc_path) 2 times"),
         ("--constraint_bonus 2", "no effect"),
         ("--max_len_factor 3", "fst sets the length"),
         ("--fst_push none --use_fst_weights false", "no effect"),

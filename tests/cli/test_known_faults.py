@@ -57,7 +57,7 @@ def test_a_search_that_finds_nothing_fails_and_invents_no_score(run):
     Path("reference.txt").write_text("4 4\n")
     status, output, log = run(f"{IDS} --predictors fst,forced --trg_test reference.txt --outputs nbest")
     assert (status, output) == (1, "0 |||  ||| fst= -inf forced= -inf ||| -inf\n")
-    assert "check that lattices" in log
+    assert "the reference leaves the lattice or list at word 2" in log
 
 
 def test_a_lattice_sets_the_length_however_short_the_source():

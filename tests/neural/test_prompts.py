@@ -219,9 +219,8 @@ def test_the_states_of_utf8_follow_pythons_decoder(content, cut):
 def test_every_output_is_one_line_of_utf8_and_forcing_it_gives_its_total(request, family):
     model = load(request.getfixturevalue(family), prompt=PROMPT)
     terms = Constraints([["Hund", "猫"]] * len(ENGLISH))
-    for source, result in zip(
-        ENGLISH, Decoder([model], constraints=terms, nbest=5, **SHORT).decode(ENGLISH), strict=True
-    ):
+    decoder = Decoder([model], constraints=terms, nbest=5, split_sentences=False, **SHORT)
+    for source, result in zip(ENGLISH, decoder.decode(ENGLISH), strict=True):
         forced = Decoder([model, Forced([each.tokens for each in result.hypotheses])]).decode(
             [source] * len(result.hypotheses)
         )

@@ -58,6 +58,16 @@ CASES = {
         ("out", "table"),
     ),
     "tune": Case(f"tune --predictors fst,wc {DECODING} --ref trg --rounds 1 --out out", "--metric chrf"),
+    "mbr": Case("mbr src trg --weights 1,2 --out out", "--weights 2,1"),
+    "translate": Case(
+        "translate app.pot --out out --nmt_path t5 --precision float32 --threads 1", "--max_len_factor 0.1"
+    ),
+    "adapt": Case(
+        "adapt --src src --trg trg --dev_src links --dev_trg trg --src_lang en --trg_lang de --nmt_path t5 "
+        "--threads 1 --out out",
+        "--trg links",
+        ("out/hiero", "out/memory.trg.gz"),  # the config file has the model's absolute path
+    ),
     "compare": Case(
         f"compare --predictors nmt,fst --nmt_path t5 --precision float32 {DECODING} --ref trg --sizes 2 --out out",
         "--sizes 1",
@@ -70,6 +80,7 @@ def write_inputs(folder, tiny_t5):
         "src": "\n".join(SOURCES),
         "trg": "\n".join(TARGETS),
         "links": "\n".join(["0-0 1-1 2-2 3-3 4-4"] * 3),
+        "app.pot": 'msgid ""\nmsgstr ""\n\nmsgid "the dog sees the cat"\nmsgstr ""',
         "grammar": "[X] ||| dog ||| Hund ||| 1",
         "other": "[X] ||| cat ||| Katze ||| 2",
         "weights": "PhraseModel_0 1",
@@ -153,7 +164,7 @@ def largest_file(contents):
 
 
 def test_the_cases_cover_every_command_that_writes():
-    assert {case.command.split()[0] for case in CASES.values()} == COMMANDS.keys() - {"evaluate"}
+    assert {case.command.split()[0] for case in CASES.values()} == COMMANDS.keys() - {"evaluate", "serve"}
 
 
 @pytest.mark.parametrize("mishap", ["killed in writing", "killed before the swap", "killed in the swap", "full disk"])

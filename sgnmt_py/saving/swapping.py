@@ -14,7 +14,7 @@ _RENAME_EXCHANGE = 2
 def exchange_folder(folder: Path, twin: Path, workspace: Workspace, draft: Path, obsolete: set[str]) -> bool:
     """In one step: a twin of the folder is built of hard links, and the two change places.
 
-    False if that cannot be done, as with subfolders, mount points, network disks and systems other than Linux.
+    False if that cannot be done, as with the user's subfolders, mount points, network disks and other systems.
     """
     shutil.rmtree(twin, ignore_errors=True)  # of a run that was killed here
     try:
@@ -25,7 +25,13 @@ def exchange_folder(folder: Path, twin: Path, workspace: Workspace, draft: Path,
         kept = present - new - obsolete - {workspace.folder.name}
         _make_like(folder, twin)
         _link(folder, kept, twin)
-        _link(draft, new, twin)
+        subfolders = {entry.name for entry in os.scandir(draft) if entry.is_dir()}
+        if not all(_is_superseded(folder / name, draft / name) for name in subfolders):
+            return False
+        _link(draft, new - subfolders, twin)
+        for name in subfolders:
+            _make_like((folder if name in present else draft) / name, twin / name)
+            _link(draft / name, set(os.listdir(draft / name)), twin / name)
         (twin / workspace.folder.name).mkdir()
         _link(workspace.folder, {workspace.lock_path.name}, twin / workspace.folder.name)
         return _is_unchanged(folder, present, kept, twin) and _exchange(folder, twin)
@@ -49,6 +55,11 @@ def perhaps_in(folder: Path, names: set[str]) -> set[str]:
     """Without the names that the folder surely lacks. One listing is far cheaper than asking for each."""
     present = set(os.listdir(folder))
     return {name for name in names if name.partition(os.sep)[0] in present}
+
+
+def _is_superseded(old: Path, new: Path) -> bool:
+    """Whether nothing is lost if the new subfolder takes the old one's place."""
+    return not os.path.lexists(old) or (not old.is_symlink() and set(os.listdir(old)) <= set(os.listdir(new)))
 
 
 def _make_like(folder: Path, twin: Path) -> None:

@@ -123,6 +123,17 @@ def test_a_folder_loses_only_the_earlier_output(place, tmp_path, monkeypatch):
     assert not list(tmp_path.rglob(".*"))
 
 
+@pytest.mark.parametrize("own", [{}, {"sub/own": b"mine"}])
+def test_an_outputs_subfolder_keeps_the_users_files(own):
+    write_folder("out", **{"sub/a": b"old"})
+    os.chmod("out/sub", 0o750)
+    for name, content in own.items():
+        write_file(f"out/{name}", [content])
+    write_folder("out", **{"sub/a": b"new"})
+    assert contents("out") == {"sub/a": b"new", **own}
+    assert mode("out/sub") == 0o750
+
+
 @pytest.mark.parametrize("moves", [0, 1])
 def test_a_swap_file_by_file_never_mixes_two_outputs(moves, monkeypatch):
     write_folder("out", a=b"old", b=b"old", c=b"old")

@@ -146,7 +146,7 @@ class Session:
             step = Step(*map(kernels.indices, self._step(nodes)))
             queries: list[Array] = []
             self._network.decoder_layers(step, pools.keys_values, pools.source_keys_values, queries.append)
-            keys = [pool[kernels.indices(key_rows), : pool.shape[1] // 2] for pool in key_pools]
+            keys = [kernels.embedded(pool, kernels.indices(key_rows))[:, : pool.shape[1] // 2] for pool in key_pools]
             on_host = [kernels.on_host(each[:, :inner]) for each in (*queries, *keys)]
         return on_host[: len(queries)], on_host[len(queries) :]
 
@@ -157,7 +157,8 @@ class Session:
         scores = scores.reshape(heads.number, len(queries), len(keys))
         if heads.cap:
             scores = heads.cap * np.tanh(scores / heads.cap)
-        terms: Singles = np.exp(scores - scores.max(2, keepdims=True))
+        scores -= scores.max(2, keepdims=True)
+        terms: Singles = np.exp(scores, out=scores)
         terms /= terms.sum(2, keepdims=True)
         return terms
 

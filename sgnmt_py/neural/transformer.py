@@ -58,7 +58,7 @@ class Transformer:
     def decoder_layers(
         self, step: Step, pools: list[Array], source_pools: list[Array], look: Callable[[Array], None] | None = None
     ) -> Array:
-        """The last layer's output. `look` is shown the queries with which each layer attends to the source."""
+        """The last layer's output, unless `look` only wants the queries with which each layer attends to the source."""
         kernels, stack = self.kernels, self.decoder
         own = {window: kernels.layout(_own_keys(step, window), stack.relative_bias) for window in stack.windows}
         source = self.encoder and kernels.layout(Keys(step.source_first, step.source_count, step.positions), None)
@@ -72,6 +72,8 @@ class Transformer:
                 x = layer.cross_attention.leave(kernels.attend(queries, source_pools[number], source, stack.heads), x)
             if look:
                 look(queries)
+                if layer is stack.layers[-1]:
+                    break
             x = layer.feed_forward.leave(layer.feed_forward.enter(x), x)
         return x
 

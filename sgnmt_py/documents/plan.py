@@ -152,8 +152,8 @@ class Planner:
             phrases = _not_met_by_copying(phrases, atoms)
             found = self.constraints.gather(Sentence(text)).required if self.constraints else []
             terms = _texts_of([*phrases, *map(as_listed, found)])
-            # What a longer term spells out is written by search, and must not be copied as well.
-            atoms = self._markup.atoms(text, lambda copied: any(copied in term for term in terms if term != copied))
+            if terms:  # what a longer term spells out is written by search, and must not be copied as well
+                atoms = self._markup.atoms(text, lambda copied: any(copied in term for term in terms if term != copied))
             terms += _texts_of(parse_constraints(line.sentence.avoid, "avoid"))
         prefix = unused_prefix(" ".join([text, *terms]))
         return self._divided(line, atoms, prefix, splits, bool(phrases)).requiring(phrases)

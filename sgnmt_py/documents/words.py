@@ -1,5 +1,6 @@
 """A translation as words, each with its links to the words of the source."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -70,8 +71,8 @@ def _places_of(tags: Iterable[Tag]) -> Iterator[int]:
 
 def word_spans(text: str, whole: Iterable[Span], cuts: Iterable[int] = ()) -> list[Span]:
     """Runs of letters and digits, and single other characters. Each of the `whole` spans is one word."""
-    in_word = [is_word_character(character) for character in text]
-    edges = {place for place in range(1, len(text)) if not (in_word[place - 1] and in_word[place])}
+    in_word = map(is_word_character, text)
+    edges = {place for place, (before, after) in enumerate(pairwise(in_word), 1) if not (before and after)}
     edges |= {0, len(text), *cuts}
     kept = set(whole)
     for start, end in kept:
@@ -103,8 +104,9 @@ def linked_words(source: SourceWords, text: str, found: Found, attention: Attent
 
 def _twins_of_cut_words(source: SourceWords, text: str) -> Iterator[tuple[Span, int]]:
     """A word with a tag inside, such as `H<sub>2</sub>O`, is often written alike: its parts, with their numbers."""
+    starts = [start for start, _ in source.spans]
     for start, end in word_spans(source.text, ()):
-        parts = np.flatnonzero(source.within(start, end)).tolist()
+        parts = range(bisect_left(starts, start), bisect_left(starts, end))
         if len(parts) < 2:
             continue
         word = regex.compile(rf"(?<!\w){regex.escape(source.text[start:end])}")

@@ -10,7 +10,7 @@ from sgnmt_py.errors import InputError
 from sgnmt_py.files import PathLike, composed, open_bytes, read_lines
 
 Pair = tuple[str, str]
-_XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _XML_SPACES = re.compile(r"[ \t\r\n]+")  # A no-break space is text.
 _QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
 _FORMATTING_CODES = {"bpt", "ept", "it"}
@@ -81,7 +81,7 @@ def _tmx(path: PathLike, src_lang: str, trg_lang: str) -> Iterator[Pair]:
     with open_bytes(path) as stream:
         try:
             for _, unit in ElementTree.iterparse(stream):
-                if _name(unit) == "tu":
+                if local_name(unit) == "tu":
                     texts = _texts_by_language(unit)
                     seen |= texts.keys()
                     if _tag(src_lang) in texts and _tag(trg_lang) in texts:
@@ -97,9 +97,9 @@ def _texts_by_language(unit: ElementTree.Element) -> dict[str, str]:
     """A variant in `de-AT` answers to `de` as well."""
     texts: dict[str, str] = {}
     for variant in unit:
-        language = _tag(variant.get(_XML_LANG) or variant.get("lang") or "")
+        language = _tag(variant.get(XML_LANG) or variant.get("lang") or "")
         for segment in variant:
-            if _name(segment) == "seg" and language:
+            if local_name(segment) == "seg" and language:
                 texts[language] = composed(_XML_SPACES.sub(" ", _text(segment)).strip(" "))
                 texts.setdefault(language.partition("-")[0], texts[language])
     return texts
@@ -107,13 +107,13 @@ def _texts_by_language(unit: ElementTree.Element) -> dict[str, str]:
 
 def _text(element: ElementTree.Element) -> str:
     """Formatting is dropped. A placeholder keeps its native text, such as `%d`, and is `{x}` if it has none."""
-    if _name(element) in _FORMATTING_CODES:
+    if local_name(element) in _FORMATTING_CODES:
         return ""
     text = (element.text or "") + "".join(_text(inner) + (inner.tail or "") for inner in element)
-    return text or ("{x}" if _name(element) == "ph" else "")
+    return text or ("{x}" if local_name(element) == "ph" else "")
 
 
-def _name(element: ElementTree.Element) -> str:
+def local_name(element: ElementTree.Element) -> str:
     return element.tag.rpartition("}")[2]
 
 

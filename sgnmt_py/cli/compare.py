@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from sgnmt_py.cli.declared import GROUPS
 from sgnmt_py.cli.experiment import Experiment, experiment_parser
+from sgnmt_py.cli.fingerprint import plugin_files
 from sgnmt_py.cli.options import Options, base_name, read_options
 from sgnmt_py.cli.parser import Parser
 from sgnmt_py.cli.values import numbers
@@ -99,7 +100,7 @@ def run(argv: list[str]) -> int:
     if len(further) < len(own.also):
         raise SetupError("a row of --also is named after its file, so give the files different names")
     experiment.refuse_output_options(*further.values())
-    inputs = experiment.inputs(*further.values()) + [address.rpartition(":")[0] for address in own.metric]
+    inputs = experiment.inputs(*further.values()) + plugin_files(*own.metric)
     inputs = list(filter(None, [*inputs, own.src_train, own.trg_train]))
     names = "|".join([*map(re.escape, _FILES), _TRANSLATIONS])
     with FolderDraft(own.out, "--out", inputs, label="report", names=names) if own.out else nullcontext() as draft:

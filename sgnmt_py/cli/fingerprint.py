@@ -33,21 +33,25 @@ def named_inputs(options: Options) -> dict[str, str]:
     }
 
 
-def _plugin_files(options: Options) -> list[str]:
-    names = [*options.predictors, options.mbr_metric or ""]
+def plugin_files(*names: str) -> list[str]:
+    """The file of each predictor or metric that is named as `file.py:name`."""
     return [name.rpartition(":")[0] for name in names if ".py:" in name]
+
+
+def _decoders_plugins(options: Options) -> list[str]:
+    return plugin_files(*options.predictors, options.mbr_metric or "")
 
 
 def input_paths(options: Options) -> list[str]:
     """The files and patterns, and the folders of numbered files."""
     paths = list(named_inputs(options).values())
     folders = [os.path.dirname(path) or "." for path in paths if has_line_number(path)]
-    return paths + folders + _plugin_files(options) + options.given.get("config_file", [])
+    return paths + folders + _decoders_plugins(options) + options.given.get("config_file", [])
 
 
 def fingerprint(options: Options, lines: range, runs_on: str) -> dict[str, str]:
     summary = {f"--{name}": str(value) for name, value in options.given.items() if name not in _WITHOUT_EFFECT}
-    for path in [*named_inputs(options).values(), *_plugin_files(options)]:
+    for path in [*named_inputs(options).values(), *_decoders_plugins(options)]:
         if os.path.isfile(path) and os.path.getsize(path) <= _MOST_BYTES_TO_HASH:
             with open(path, "rb") as stream:
                 summary[path] = hashlib.file_digest(stream, "sha256").hexdigest()

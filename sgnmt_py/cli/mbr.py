@@ -8,6 +8,7 @@ from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
 from sgnmt_py.cli.declared.option import comma_list
+from sgnmt_py.cli.fingerprint import plugin_files
 from sgnmt_py.cli.options import config_arguments
 from sgnmt_py.cli.parser import Parser
 from sgnmt_py.cli.values import numbers
@@ -36,10 +37,6 @@ def expected_scores(paths: Sequence[str], options: Namespace) -> "Iterator[Expec
     return expectations(paths, Mbr(options.mbr_metric), options.src_test, options.temperature)
 
 
-def metric_files(*metrics: str) -> list[str]:
-    return [metric.rpartition(":")[0] for metric in metrics if ".py:" in metric]
-
-
 def system_names(paths: Sequence[str]) -> list[str]:
     return [os.path.basename(path).replace(",", " ").strip() for path in paths]
 
@@ -47,7 +44,7 @@ def system_names(paths: Sequence[str]) -> list[str]:
 def run(argv: list[str]) -> int:
     options = _options(argv)
     weights = _weights(options)
-    inputs = [*options.files, *filter(None, [options.src_test, options.config_file]), *metric_files(options.mbr_metric)]
+    inputs = [*options.files, *filter(None, [options.src_test, options.config_file]), *plugin_files(options.mbr_metric)]
     from sgnmt_py.experiments.systems import choice
 
     # What a plug-in prints must not enter the output.

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sgnmt_py.cli.evaluate import shared_length
 from sgnmt_py.cli.experiment import Experiment, experiment_parser
-from sgnmt_py.cli.fingerprint import named_inputs
-from sgnmt_py.cli.mbr import add_choice_options, expected_scores, metric_files, system_names
+from sgnmt_py.cli.fingerprint import named_inputs, plugin_files
+from sgnmt_py.cli.mbr import add_choice_options, expected_scores, system_names
 from sgnmt_py.cli.options import Options, base_name
 from sgnmt_py.errors import SetupError
 from sgnmt_py.files import read_lines
@@ -53,7 +53,7 @@ def run(argv: list[str]) -> int:
     if own.systems:
         add_choice_options(parser, own.metric)
         own = parser.parse_args(argv)
-        inputs = [*own.systems, *own.ref, *filter(None, [own.src_test]), *metric_files(own.mbr_metric)]
+        inputs = [*own.systems, *own.ref, *filter(None, [own.src_test]), *plugin_files(own.mbr_metric)]
         return _write(own, inputs, partial(_tune_systems, own))
     experiment = Experiment(parser, argv)
     if len(experiment.options.predictors) < 2:
@@ -65,7 +65,7 @@ def run(argv: list[str]) -> int:
 def _write(own: Namespace, inputs: list[str], tune: Callable[[], _Tuned]) -> int:
     import yaml
 
-    with FileDraft(own.out, "--out", [*inputs, *metric_files(own.metric)]) as draft:
+    with FileDraft(own.out, "--out", [*inputs, *plugin_files(own.metric)]) as draft:
         with redirect_stdout(sys.stderr):  # what a plug-in prints must not enter the YAML
             tuned = tune()
         # In ASCII, as reading would compose the accents of a file's name. A long path stays on its line.
@@ -105,7 +105,7 @@ def _summary(metric: str, before: float, after: float, sentences: int) -> str:
 
 def _figure(metric: str, score: float) -> str:
     """A plug-in's scale is its own."""
-    return f"{score:#.4g}" if metric_files(metric) else f"{score:.2f}"
+    return f"{score:#.4g}" if plugin_files(metric) else f"{score:.2f}"
 
 
 def _name(metric: str) -> str:

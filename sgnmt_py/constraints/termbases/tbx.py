@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
+from sgnmt_py.alignment.pairs import XML_LANG, local_name
 from sgnmt_py.constraints.phrases import tidy
 from sgnmt_py.constraints.termbases.entries import Cell, Concept, Status, status_of
 from sgnmt_py.constraints.termbases.languages import tag_of
 from sgnmt_py.errors import InputError
 
-_XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _CONCEPTS = ("termEntry", "conceptEntry", "conceptGrp")
 _LANGUAGE_SECTIONS = ("langSet", "langSec", "languageGrp")
 _TERM_SECTIONS = ("tig", "ntig", "termSec", "termGrp")
@@ -22,7 +22,7 @@ def concepts_of_tbx(content: bytes, name: str) -> Iterator[Concept]:
     number = 0
     try:
         for _, element in ElementTree.iterparse(io.BytesIO(content)):
-            if _name(element) in _CONCEPTS:
+            if local_name(element) in _CONCEPTS:
                 number += 1
                 yield Concept(f"entry {number}", list(_cells(element)))
                 element.clear()
@@ -39,25 +39,25 @@ def _cells(concept: ElementTree.Element) -> Iterator[Cell]:
         language = _language(language_section)
         of_language = max(of_concept, _own_status(language_section, _TERM_SECTIONS))
         for section in _children(language_section, _TERM_SECTIONS):
-            terms = ("".join(each.itertext()) for each in section.iter() if _name(each) == "term")
+            terms = ("".join(each.itertext()) for each in section.iter() if local_name(each) == "term")
             yield Cell(language, tidy(next(terms, "")), max(of_language, _own_status(section, ())))
 
 
 def _language(section: ElementTree.Element) -> str:
     """MultiTerm names it in an element of its own."""
     element = next(iter(_children(section, ("language",))), section)
-    code = element.get(_XML_LANG) or element.get("lang") or element.get("type") or ""
+    code = element.get(XML_LANG) or element.get("lang") or element.get("type") or ""
     return tag_of(code) or code.lower()
 
 
 def _own_status(section: ElementTree.Element, subsections: tuple[str, ...]) -> Status:
-    fields = (field for child in section if _name(child) not in subsections for field in child.iter())
+    fields = (field for child in section if local_name(child) not in subsections for field in child.iter())
     return max(map(_status, fields), default=Status.ADMITTED)
 
 
 def _status(element: ElementTree.Element) -> Status:
     """A field is an element's type or its name. Some tools write `<termNote type="forbidden">true</termNote>`."""
-    field = element.get("type") or _name(element)
+    field = element.get("type") or local_name(element)
     value = (element.text or "").strip()
     if _STATUS_FIELD.search(field):
         return status_of(value) or Status.ADMITTED
@@ -65,8 +65,4 @@ def _status(element: ElementTree.Element) -> Status:
 
 
 def _children(element: ElementTree.Element, names: tuple[str, ...]) -> list[ElementTree.Element]:
-    return [child for child in element if _name(child) in names]
-
-
-def _name(element: ElementTree.Element) -> str:
-    return element.tag.rpartition("}")[2]
+    return [child for child in element if local_name(child) in names]

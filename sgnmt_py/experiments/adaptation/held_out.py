@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from sgnmt_py.alignment.pairs import Pair
 from sgnmt_py.errors import SetupError
+from sgnmt_py.predictors.tm.memory import as_key
 
 _MOST_DEV_PAIRS = 1000
 _PAIRS_FOR_EACH_DEV_PAIR = 10
@@ -12,7 +13,7 @@ _FEWEST_SOURCES = 200
 
 
 def draw_dev_set(pairs: Sequence[Pair]) -> list[Pair]:
-    by_source = {_as_compared(pair[0]): pair for pair in pairs}
+    by_source = {as_key(pair[0]): pair for pair in pairs}
     if len(by_source) < _FEWEST_SOURCES:
         raise SetupError(
             f"{len(by_source)} different sentences are too few to hold a dev set out of; give {_FEWEST_SOURCES} or "
@@ -24,12 +25,8 @@ def draw_dev_set(pairs: Sequence[Pair]) -> list[Pair]:
 
 def training_pairs(pairs: Sequence[Pair], dev: Sequence[Pair]) -> list[Pair]:
     """Without the dev set's sources, on which the memory would seem to need no help."""
-    held_out = {_as_compared(source) for source, _ in dev}
-    training = [pair for pair in pairs if _as_compared(pair[0]) not in held_out]
+    held_out = {as_key(source) for source, _ in dev}
+    training = [pair for pair in pairs if as_key(pair[0]) not in held_out]
     if not training:
         raise SetupError("the dev set has every sentence of the corpus; give other sentences, or no dev set")
     return training
-
-
-def _as_compared(source: str) -> str:
-    return " ".join(source.split())

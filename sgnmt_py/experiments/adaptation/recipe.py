@@ -64,8 +64,8 @@ class Recipe:
 def best_recipe(score: Callable[[Recipe], float], sentences: int) -> Recipe:
     """The whole system is tuned, and each part is then left out if that does no harm."""
     best = Recipe(memory=1, lattice=1.3)
-    for names in (["memory", "lattice"], ["edit_cost"], ["lattice"], ["memory"]):
-        if sentences >= _FEWEST_TO_TUNE_ON:
+    if sentences >= _FEWEST_TO_TUNE_ON:
+        for names in (["memory", "lattice"], ["edit_cost"], ["lattice"], ["memory"]):
             best = _climb(best, names, score)
     simplest_first = [Recipe(), Recipe(memory=best.memory), replace(best, memory=0), best]
     return max(simplest_first, key=score)

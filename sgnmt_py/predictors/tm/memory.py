@@ -73,7 +73,7 @@ class Memory:
         with self._adding:
             new: dict[str, str] = {}
             for source, target in pairs:
-                key = _as_key(source)
+                key = as_key(source)
                 is_repeat = target == source and (key in new or key in self._translations)
                 if key and target.strip() and not is_repeat:
                     new[key] = target
@@ -86,16 +86,16 @@ class Memory:
             self._index = index
 
     def exact(self, source: str) -> str | None:
-        return self._translations.get(_as_key(source))
+        return self._translations.get(as_key(source))
 
     def fuzzy(self, source: str, itself: bool = True) -> Matches:
         """Without `itself`, an exact match is left out."""
         found = self._index.similar(Words.of([_STAND_IN.sub("", source)]), _MATCHES)
         sources = [self._sources[number] for number in found.numbers.tolist()]
         has_key = found.has_key
-        if not itself and _as_key(source) in sources:
-            has_key = np.delete(has_key, sources.index(_as_key(source)), axis=1)
-            sources.remove(_as_key(source))
+        if not itself and as_key(source) in sources:
+            has_key = np.delete(has_key, sources.index(as_key(source)), axis=1)
+            sources.remove(as_key(source))
         targets = [self._translations[each] for each in sources]
         words = Words.of([source, *sources, *targets])
         own, *others = words.lists()[: len(sources) + 1]
@@ -121,7 +121,8 @@ def _without_markup(text: str, blanked: str) -> str:
     return _GAPS.sub(shown, blanked)
 
 
-def _as_key(source: str) -> str:
+def as_key(source: str) -> str:
+    """Sources with the same key are an exact match."""
     return " ".join(source.split())
 
 

@@ -1,5 +1,6 @@
 """What goes into the decoder and what comes out."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -7,6 +8,8 @@ from typing import Any, Literal
 from sgnmt_py.display import WordScores, hypothesis_html, result_html, word_scores
 
 Status = Literal["ok", "truncated", "incomplete", "failed"]
+STAND_IN_LETTERS = "XYZ"
+STAND_IN = re.compile(rf"\b[{STAND_IN_LETTERS}]+\d+\b")  # what predictors read in place of a placeholder
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import numpy as np
 
 from sgnmt_py.alignment.hmm import JUMPS, jump_of, posteriors
 from sgnmt_py.alignment.shards import cells_of, places_by_word
-from sgnmt_py.alignment.text import Int32s, Text
-from sgnmt_py.arrays import Floats, Ints, compiled, offsets_of
+from sgnmt_py.alignment.text import Text
+from sgnmt_py.arrays import Floats, Int32s, Ints, compiled, offsets_of
 
 UNALIGNED = -1
 # For each pass of EM, whether it has jumps.

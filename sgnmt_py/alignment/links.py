@@ -10,8 +10,8 @@ import numpy as np
 
 from sgnmt_py.alignment.aligner import Aligner
 from sgnmt_py.alignment.shards import pair_shards, sorted_distinct
-from sgnmt_py.alignment.text import Int32s, Text
-from sgnmt_py.arrays import Bools, Ints, compiled, offsets_of, ranges
+from sgnmt_py.alignment.text import Text
+from sgnmt_py.arrays import Bools, Int32s, Ints, compiled, offsets_of, ranges
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.files import PathLike, read_lines
 

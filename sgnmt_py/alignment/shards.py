@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from sgnmt_py.alignment.text import Int32s, Text
-from sgnmt_py.arrays import Ints, compiled, offsets_of
+from sgnmt_py.alignment.text import Text
+from sgnmt_py.arrays import Int32s, Ints, compiled, offsets_of
 
 MAX_ALIGNED_TOKENS = 1023
 _CELLS = 1 << 25  # A cell is a source token with a target token of the same pair.

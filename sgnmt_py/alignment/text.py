@@ -9,22 +9,16 @@ from functools import lru_cache
 from itertools import chain, count
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sgnmt_py.arrays import Ints
+from sgnmt_py.arrays import Int32s, Ints
 from sgnmt_py.errors import InputError
+from sgnmt_py.languages import base_language
 
 Tokeniser = Callable[[str], list[str]]
-Int32s = NDArray[np.int32]
 MAX_TOKENS = 2_000_000_000  # with two more for each line. Places in a text have 32 bits.
 # No rule of Moses looks across such a space, as some do after a full stop or an apostrophe.
 _NEUTRAL_SPACE = re.compile(r" (?<=[\w,] )(?=\S)")
 _REMEMBERED_PIECES = 1 << 18
-
-
-def primary_language(tag: str) -> str:
-    """`de` for `de-AT`."""
-    return re.split("[-_]", tag.lower())[0]
 
 
 def tokeniser(language: str | None) -> Tokeniser:
@@ -33,7 +27,7 @@ def tokeniser(language: str | None) -> Tokeniser:
         return str.split
     from sacremoses import MosesTokenizer
 
-    moses = MosesTokenizer(primary_language(language))
+    moses = MosesTokenizer(base_language(language))
     return lambda line: moses.tokenize(line, escape=False)
 
 

@@ -10,9 +10,9 @@ from sgnmt_py.constraints.lemmas import is_lower_case_word
 from sgnmt_py.constraints.phrases import tidy
 from sgnmt_py.constraints.term_index import Occurrence, TermIndex
 from sgnmt_py.constraints.termbases.entries import Entries, Entry, Status
-from sgnmt_py.constraints.termbases.languages import Languages, language_of
 from sgnmt_py.constraints.termbases.reading import Termbase
 from sgnmt_py.files import PathLike
+from sgnmt_py.languages import Languages, language_of
 
 
 class Match(NamedTuple):
@@ -60,7 +60,7 @@ class Glossary:
     def _index(self) -> TermIndex:
         with _without_garbage_collection():
             entries, languages = self._read(self._languages)
-            return TermIndex(entries, Languages(*map(language_of, languages)))
+            return TermIndex(entries, Languages(*(language_of(each) if each else None for each in languages)))
 
     @property
     def target_language(self) -> str | None:

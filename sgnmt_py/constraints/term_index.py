@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sgnmt_py.constraints.lemmas import has_own_capital, is_english_verb_form, is_lower_case_word, lemma, may_be_verb
 from sgnmt_py.constraints.term_words import Word, joined, spellings, words_of
 from sgnmt_py.constraints.termbases.entries import Entry
-from sgnmt_py.constraints.termbases.languages import Languages
+from sgnmt_py.languages import Languages
 
 
 class Occurrence(NamedTuple):

@@ -10,9 +10,9 @@ import regex
 
 from sgnmt_py.documents.markup import Atom, Kind
 from sgnmt_py.documents.splitting import is_positional
+from sgnmt_py.sentence import STAND_IN_LETTERS
 from sgnmt_py.vocabulary import Vocabulary
 
-_STAND_IN_LETTERS = "XYZ"
 _GLUE = regex.compile(r"[^\s,;]{1,2}")  # as in `%1x%2` or `%1:%2`
 _WORD_CHARACTER = regex.compile(r"[\p{L}\p{N}]")
 _SPACES = regex.compile(r"\s+")
@@ -68,9 +68,9 @@ def has_words(atoms: Sequence[Atom]) -> bool:
 
 def unused_prefix(text: str) -> str:
     """Stand-ins are `X1`, `X2` and so on, which models copy as they do a product's name, unless the text has such."""
-    if _STAND_IN_LETTERS[0] not in text:
-        return _STAND_IN_LETTERS[0]
-    prefixes = ("".join(letters) for size in count(1) for letters in product(_STAND_IN_LETTERS, repeat=size))
+    if STAND_IN_LETTERS[0] not in text:
+        return STAND_IN_LETTERS[0]
+    prefixes = ("".join(letters) for size in count(1) for letters in product(STAND_IN_LETTERS, repeat=size))
     return next(prefix for prefix in prefixes if not regex.search(rf"{prefix}\d", text))
 
 

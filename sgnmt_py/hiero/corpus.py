@@ -8,8 +8,8 @@ import numpy as np
 from sgnmt_py.alignment.lexicon import LexicalTable, lexical_table
 from sgnmt_py.alignment.links import Links, with_openings_linked
 from sgnmt_py.alignment.shards import pair_shards, word_shards
-from sgnmt_py.alignment.text import Int32s, Text
-from sgnmt_py.arrays import Floats, Ints, compiled, find_in_rows
+from sgnmt_py.alignment.text import Text
+from sgnmt_py.arrays import Floats, Int32s, Ints, compiled, find_in_rows
 from sgnmt_py.hiero.extraction import extract
 from sgnmt_py.hiero.grammar import GAP, Grammar
 from sgnmt_py.hiero.patterns import MAX_SPAN, MAX_SYMBOLS

@@ -1,6 +1,5 @@
 """The Hiero decoder: from a line of text to its translations."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +24,7 @@ from sgnmt_py.hiero.translation import Translation
 from sgnmt_py.lattices.labels import BOUNDARY_WORDS
 from sgnmt_py.lattices.lattice import Lattice
 from sgnmt_py.read_ahead import read_ahead
+from sgnmt_py.sentence import STAND_IN
 from sgnmt_py.workers import available_cores
 
 T = TypeVar("T")
@@ -33,7 +33,6 @@ MAX_POP_LIMIT = MAX_DENSITY = 2000
 MAX_WORDS = 2000
 _MAX_CHARACTERS = 50 * MAX_WORDS
 _MOST_DENSE_WORDS = 200  # A longer line gets no more arcs, which bounds the time and memory of determinising.
-_STAND_IN = re.compile(r"[XYZ]+\d+")
 _REMEMBERED_LATTICES = 256
 _QUEUED_FOR_A_THREAD = 8
 
@@ -71,7 +70,7 @@ class Hiero:
         corpus = self.model.rules
         if not isinstance(corpus, Corpus):
             return 1.0
-        ids = [None if _STAND_IN.fullmatch(word) else self._source_id(word) for word in self._words(text)]
+        ids = [None if STAND_IN.fullmatch(word) else self._source_id(word) for word in self._words(text)]
         pairs = [[first, second] for first, second in pairwise(ids) if first and second]
         phrases = pairs or [[word] for word in ids if word]
         return sum(_occurs(phrase, corpus) for phrase in phrases) / max(len(phrases), 1)

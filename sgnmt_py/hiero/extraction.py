@@ -3,9 +3,8 @@
 from decimal import Context
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sgnmt_py.arrays import Floats, Ints, compiled, int64, offsets_of
+from sgnmt_py.arrays import Floats, Int32s, Ints, compiled, int64, offsets_of
 from sgnmt_py.hashing import intern, mix, new_table
 from sgnmt_py.hiero.grammar import FIRST_GAP, GAP, Grammar, Rules
 from sgnmt_py.hiero.patterns import MAX_GAPS, MAX_SPAN, MAX_SYMBOLS, SAMPLE, patterns_of, sample
@@ -32,12 +31,11 @@ _RAREST = 40  # A rule is dropped if another with its source side is this many t
 # What is known of a rule. The last four come from the occurrence that has the best lexical weights.
 _COUNT, _LENGTH, _SWAPS, _LEXICAL_TARGET, _LEXICAL_SOURCE, _UNALIGNED_TARGET, _UNALIGNED_SOURCE = range(7)
 _FACTS = 7
-_Int32s = NDArray[np.int32]
 # The log of each possible count. NumPy's last bit depends on the processor, and would decide ties.
 _LOGS = np.array([float(Context(prec=30).ln(count)) for count in range(SAMPLE + 2)])
 
 
-def extract(sentence: Ints, words: _Int32s, suffixes: _Int32s, source: Table, target: Table) -> Grammar:
+def extract(sentence: Ints, words: Int32s, suffixes: Int32s, source: Table, target: Table) -> Grammar:
     labels, sides, symbols, flat = _extract(patterns_of(sentence), words, suffixes, source, target)
     lengths, counts, gaps, samples, extracted = sides.reshape(-1, 5).T
     facts, side = flat.reshape(-1, _FACTS).T, np.repeat(np.arange(len(counts)), counts)
@@ -63,7 +61,7 @@ def extract(sentence: Ints, words: _Int32s, suffixes: _Int32s, source: Table, ta
 
 @compiled
 def _extract(
-    patterns: Ints, words: _Int32s, suffixes: _Int32s, source: Table, target: Table
+    patterns: Ints, words: Int32s, suffixes: Int32s, source: Table, target: Table
 ) -> tuple[Ints, Ints, Ints, Floats]:
     """The labels of the source sides and five numbers about each; then the symbols and the facts of their rules."""
     labels, sides, symbols, all_facts = [0], [0], [0], [0.0]

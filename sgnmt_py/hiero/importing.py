@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgnmt_py.alignment.text import primary_language
 from sgnmt_py.arrays import offsets_of
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.files import PathLike, read_lines
@@ -17,6 +16,7 @@ from sgnmt_py.hiero.grammar import FIRST_GAP, GAP, Grammar, Rules
 from sgnmt_py.hiero.language_model import table_of
 from sgnmt_py.hiero.model import Model
 from sgnmt_py.hiero.patterns import MAX_GAPS
+from sgnmt_py.languages import base_language
 from sgnmt_py.lm.arpa import read_arpa
 from sgnmt_py.lm.model import LN_10
 from sgnmt_py.lm.ngrams import NgramList, Ngrams
@@ -104,7 +104,7 @@ def import_model(
         {name: own[name] for name in forest.FEATURES}
         | {name: conventions.sign * given[name] for name in reader.columns},
         conventions.max_span if max_span is None else max_span,
-        src_lang and primary_language(src_lang),
+        src_lang and base_language(src_lang),
         trg_lang=None,
         tokenised=not src_lang,
         constant=sum(count * own[name] for name, count in conventions.surplus.items()),

@@ -7,9 +7,8 @@ import math
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sgnmt_py.arrays import Ints, compiled, int64
+from sgnmt_py.arrays import Int32s, Ints, compiled, int64
 from sgnmt_py.hiero.grammar import GAP
 from sgnmt_py.lm.trie import Table
 from sgnmt_py.neural.kernels.simd import prefetch
@@ -22,7 +21,6 @@ PADDING = -1
 _MAX_TRIES = 2000
 _GOLDEN_SECTION = 0.618
 _TRIES_AT_ONCE = 32  # In a large corpus each is a wait for memory, and these waits overlap.
-_Int32s = NDArray[np.int32]
 
 
 def _templates() -> Ints:
@@ -52,7 +50,7 @@ def patterns_of(sentence: Ints) -> Ints:
 
 
 @compiled
-def _bound(words: _Int32s, suffixes: _Int32s, pattern: Ints, start: int, length: int, past: int) -> int:
+def _bound(words: Int32s, suffixes: Int32s, pattern: Ints, start: int, length: int, past: int) -> int:
     """The first suffix that begins with this run of the pattern, or with `past` the first after those."""
     low, high = 0, len(suffixes)
     while low < high:
@@ -67,7 +65,7 @@ def _bound(words: _Int32s, suffixes: _Int32s, pattern: Ints, start: int, length:
 
 
 @compiled
-def sample(pattern: Ints, words: _Int32s, suffixes: _Int32s, source: Table, lengths: Ints, matches: Ints) -> int:
+def sample(pattern: Ints, words: Int32s, suffixes: Int32s, source: Table, lengths: Ints, matches: Ints) -> int:
     """Fill in the `lengths` of the three runs, of which the last two may be 0, and rows of where they start.
 
     Returns how many rows. The pattern is sought around a bounded number of its rarest run's occurrences, so the work

@@ -7,7 +7,7 @@ import numpy as np
 
 from sgnmt_py.alignment.links import align
 from sgnmt_py.alignment.pairs import Pair
-from sgnmt_py.alignment.text import Text, primary_language, tokenise_pairs, tokeniser
+from sgnmt_py.alignment.text import Text, tokenise_pairs, tokeniser
 from sgnmt_py.arrays import Floats
 from sgnmt_py.errors import InputError
 from sgnmt_py.files import PathLike
@@ -18,6 +18,7 @@ from sgnmt_py.hiero.language_model import table_of
 from sgnmt_py.hiero.model import Model
 from sgnmt_py.hiero.patterns import MAX_SPAN
 from sgnmt_py.hiero.translation import Translation
+from sgnmt_py.languages import base_language
 from sgnmt_py.lm.kneser_ney import KneserNey, check_order
 from sgnmt_py.lm.trie import Table
 from sgnmt_py.lm.words import WordList
@@ -78,7 +79,7 @@ def train(
     corpus = Corpus.of(source, target, links, words.ids(target.words))
     log(f"indexed them, with {len(links.sources):,} links")
     weights = {name: DEFAULT_WEIGHTS[name] for name in (*forest.FEATURES, *extraction.FEATURES, classes.FEATURE)}
-    languages = primary_language(src_lang), primary_language(trg_lang)
+    languages = base_language(src_lang), base_language(trg_lang)
     return Model(corpus, lm, source.words, words.names, weights, MAX_SPAN, *languages, tokenised, classes=class_model)
 
 

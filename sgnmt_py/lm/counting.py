@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sgnmt_py.alignment.shards import sorted_distinct, word_shards
-from sgnmt_py.alignment.text import Int32s
-from sgnmt_py.arrays import Ints, offsets_of
+from sgnmt_py.arrays import Int32s, Ints, offsets_of
 from sgnmt_py.lm.words import END, START
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from sgnmt_py.alignment.shards import sorted_distinct
-from sgnmt_py.alignment.text import Int32s, Text
-from sgnmt_py.arrays import Floats, Ints, offsets_of
+from sgnmt_py.alignment.text import Text
+from sgnmt_py.arrays import Floats, Int32s, Ints, offsets_of
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.lm.counting import NgramCounts, count_ngrams
 from sgnmt_py.lm.model import LN_10

@@ -8,7 +8,7 @@ import regex
 from translate.lang.data import get_language
 
 from sgnmt_py.errors import InputError
-from sgnmt_py.localisation.languages import base_language
+from sgnmt_py.languages import base_language
 from sgnmt_py.localisation.message import Format, Message
 from sgnmt_py.localisation.plurals import PluralRule
 from sgnmt_py.localisation.po_text import PoText

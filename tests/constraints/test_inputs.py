@@ -130,7 +130,7 @@ def test_spreadsheet_exports(tmp_path, content):
         ("council\tRat\nboard Vorstand\n", "line 2: expected 2 columns but found 1"),
         ("council,Rat\none, two,eins\n", "line 2: expected 2 columns but found 3"),
         ("1,council,Rat\n", "cannot tell which of 3 columns"),
-        ("en,de,fr\ncouncil,Rat,conseil\n", "has terms in en, de, fr; choose two"),
+        ("en,de,fr\ncouncil,Rat,conseil\n", "has text in en, de, fr; choose two"),
         ('council,Rat\n"board,Vorstand\n', "check its quotes"),
         ("a" * 1001 + ",b\n", "limit of 1,000"),
     ],

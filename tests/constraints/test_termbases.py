@@ -284,10 +284,10 @@ def test_a_whole_concept_may_be_deprecated(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("en,fr\nnozzle,buse\n", "has terms in en, fr, but the translation is from en to de"),
-        ("English,Brazilian Portuguese\nnozzle,bico\n", "has terms in en, pt-br, but"),
+        ("en,fr\nnozzle,buse\n", "has text in en, fr, but the translation is from en to de"),
+        ("English,Brazilian Portuguese\nnozzle,bico\n", "has text in en, pt-br, but"),
         ("Concept,Language,Term\n" + ",en,nozzle\n,de,Düse\n" * 201, "200 terms in a language"),
-        ("nozzle,buse,EN,FR\n", "has terms in en, fr, but"),
+        ("nozzle,buse,EN,FR\n", "has text in en, fr, but"),
         ("Düse,EN,DE\nGehäuse,EN,DE\n", "cannot tell which of 3 columns"),
         (TBX_2019[:-9], "not well-formed XML"),
         ('<?xml version="1.0"?><tmx/>', "export the termbase as TBX"),

@@ -5,8 +5,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from sgnmt_py.constraints.termbases.entries import Status, status_of
-from sgnmt_py.constraints.termbases.languages import SOURCE, TARGET, tag_of
-from sgnmt_py.constraints.termbases.rows import Row
+from sgnmt_py.tables.headings import language_of_text, readings
+from sgnmt_py.tables.rows import Row
 
 
 class Kind(Enum):
@@ -33,22 +33,12 @@ class Column(NamedTuple):
         return self.kind is Kind.MARKS and self.status < Status.FORBIDDEN
 
 
-_SOURCE = r"(source|src|quell|ausgangs|original)"
-_TARGET = r"(target|tgt|trg|ziel)"
-_TERM = r"(term|text|word|phrase|terme|terminus|begriff|benennung)s?"
-_ROLES = {
-    SOURCE: re.compile(rf"{_SOURCE}( ?{_TERM}|sprache)?|(t )?{_TERM}"),
-    TARGET: re.compile(rf"{_TARGET}( ?{_TERM}|sprache)?|(preferred |approved )?(translations?|übersetzung|traduction)"),
-}
 _KINDS = {
     Kind.STATUS: re.compile(r"((term|usage|administrative|approval) ?)?(status|statut)|usage|t evaluation|verwendung"),
     Kind.NOTE: re.compile(r"(usage )?(note|comment|remark|instruction)s?|term info|kommentar|hinweis|(an|be)merkung"),
     Kind.LANGUAGE: re.compile(r"(language|lang|locale)( code)?|l code|sprache"),
     Kind.CONCEPT: re.compile(r"(e|entry|concept) ?id|id|concept|entry"),
 }
-_SIDES = {SOURCE: re.compile(_SOURCE), TARGET: re.compile(_TARGET)}
-_LONGEST_HEADING = 60
-_PART = re.compile(r"[(\[][^)\]]*[)\]]|[^\s:]+")
 
 
 def columns_headed(headings: Row, first_row: Row) -> list[Column]:
@@ -60,30 +50,21 @@ def columns_headed(headings: Row, first_row: Row) -> list[Column]:
             continue
         if is_numbered:
             columns.append(Column(number, Kind.CONCEPT))
-        elif len(heading) <= _LONGEST_HEADING and (column := _column(number, heading.lower())):
+        elif column := _column(number, heading):
             columns.append(column)
     return columns
 
 
 def _column(number: int, heading: str) -> Column | None:
-    if column := _without_language(number, heading):
-        return column
-    for parts in (_PART.findall(heading), heading.replace("_", " ").split()):  # `Term (en_US)`, and `term_en`
-        for end, rest in ((parts[-1:], parts[:-1]), (parts[:1], parts[1:])):
-            language = _language_or_side("".join(end).strip("()[]"))
-            if language and (column := _without_language(number, " ".join(rest))):
-                return column._replace(language=language)
-    if tag := tag_of(heading):
-        return Column(number, Kind.TERMS, tag)
-    before_brackets, bracket, _ = heading.partition("(")
-    return _column(number, before_brackets) if bracket else None
+    for language, words in readings(heading):
+        if of_terms := language_of_text(language, words):
+            return Column(number, Kind.TERMS, of_terms)
+        if column := _beside_terms(number, words):
+            return column._replace(language=language)
+    return None
 
 
-def _without_language(number: int, heading: str) -> Column | None:
-    words = " ".join(re.findall(r"[^\W_]+", heading))
-    for role, pattern in _ROLES.items():
-        if pattern.fullmatch(words):
-            return Column(number, Kind.TERMS, role)
+def _beside_terms(number: int, words: str) -> Column | None:
     for kind, pattern in _KINDS.items():
         if pattern.fullmatch(words):
             return Column(number, kind)
@@ -91,7 +72,3 @@ def _without_language(number: int, heading: str) -> Column | None:
         return Column(number, Kind.MARKS)
     status = status_of(words.removesuffix("s").removesuffix(" translation"))
     return Column(number, Kind.MARKS, status=status) if status else None
-
-
-def _language_or_side(text: str) -> str | None:
-    return next((side for side, pattern in _SIDES.items() if pattern.fullmatch(text)), None) or tag_of(text)

@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from sgnmt_py.constraints.phrases import tidy
 from sgnmt_py.constraints.termbases.cells import Term, is_doubtful, is_plain, terms_in
 from sgnmt_py.constraints.termbases.entries import Cell, Concept, Entries, Status, says_to_keep
-from sgnmt_py.constraints.termbases.languages import SOURCE, TARGET, Choice, Languages, choose, primary, tag_of
-from sgnmt_py.constraints.termbases.rows import decode, sheet_of_text, sheets_of_workbook
 from sgnmt_py.constraints.termbases.tables import Table
 from sgnmt_py.constraints.termbases.tbx import concepts_of_tbx
 from sgnmt_py.errors import InputError
 from sgnmt_py.files import PathLike, open_bytes
+from sgnmt_py.languages import Languages, language_of, tag_of
+from sgnmt_py.tables.choice import Choice, choose
+from sgnmt_py.tables.headings import SOURCE, TARGET
+from sgnmt_py.tables.rows import decode, sheet_of_text, sheets_of_workbook
 
 MAX_TERM_CHARACTERS = 1000
 MAX_BYTES = 1 << 29
@@ -47,7 +49,7 @@ class Termbase:
                 f"{self._name} has no terms; write a source term, a tab or comma, and its translation in a row"
             )
         for tag in tags:
-            if primary(tag) == primary(choice.target) and tag not in (choice.target, *choice.sources):
+            if language_of(tag) == language_of(choice.target) and tag not in (choice.target, *choice.sources):
                 reading.warn(f"the terms in {choice.target} are used, and not those in its other variants", tag)
         reading.log_warnings()
         languages = Languages(_known(wanted.source, choice.sources[0]), _known(wanted.target, choice.target))

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from sgnmt_py.constraints.termbases.columns import Column, Kind, columns_headed
 from sgnmt_py.constraints.termbases.entries import Cell, Concept, Status, status_of
-from sgnmt_py.constraints.termbases.languages import SOURCE, TARGET, primary, tag_of
-from sgnmt_py.constraints.termbases.rows import OMEGAT_ENDINGS, Row, Sheet, has_several
 from sgnmt_py.errors import InputError
+from sgnmt_py.languages import language_of, tag_of
+from sgnmt_py.tables.headings import HEADER_ROWS, SOURCE, TARGET, are_headings
+from sgnmt_py.tables.rows import OMEGAT_ENDINGS, Row, Sheet, has_several
 
 Warn = Callable[[str, str], None]
 """Takes what is wrong, and one example of it."""
 
-_HEADER_ROWS = 10
 _SAMPLE_ROWS = 1000
 # Excel writes its truth values in the language of its user.
 _TICK = re.compile(r"[xyj1✓✔]|yes|true|ja|wahr|waar|oui|vrai|s[iíì]|sim|vero|verdadero|verdadeiro", re.IGNORECASE)
@@ -85,12 +85,11 @@ class Table:
         return _Layout(columns, self._rows, width)
 
     def _by_headings(self) -> _Layout | None:
-        for index, row in enumerate(self._rows[:_HEADER_ROWS]):
+        for index, row in enumerate(self._rows[:HEADER_ROWS]):
             below = self._rows[index + 1 :]
             columns = _without_stray_roles(columns_headed(row, below[0] if below else self._rows[index - 1]))
             languages = {column.language for column in columns if column.kind is Kind.TERMS}
-            may_be_terms = index > 0 and "en" not in languages and max(map(len, row.cells)) <= 3  # as are `it;es`
-            if (len(languages) > 1 and not may_be_terms) or _group_column(columns) is not None:
+            if are_headings(row, languages, is_first=index == 0) or _group_column(columns) is not None:
                 columns += _other_status_columns(row, columns, below[:_SAMPLE_ROWS])
                 if _MEMOQ_HEADING in row.cells:
                     below = [Row(line, [_MEMOQ_WILDCARD.sub("", cell) for cell in cells]) for line, cells in below]
@@ -207,7 +206,7 @@ def _describes(column: Column, term: Column, columns: list[Column]) -> bool:
         by_role = {SOURCE: terms[0].language, TARGET: terms[-1].language}
         named = {each.language for each in terms}
         language = column.language if column.language in named else by_role.get(column.language, column.language)
-        return primary(language) == primary(term.language)
+        return language_of(language) == language_of(term.language)
     to_the_left = [each for each in terms if each.number < column.number]
     between_terms = {each.kind for each in columns if terms[0].number < each.number < terms[-1].number}
     is_about_one = column.kind in between_terms or column.allows_terms

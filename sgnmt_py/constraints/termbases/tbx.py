@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 from sgnmt_py.alignment.pairs import XML_LANG, local_name
 from sgnmt_py.constraints.phrases import tidy
 from sgnmt_py.constraints.termbases.entries import Cell, Concept, Status, status_of
-from sgnmt_py.constraints.termbases.languages import tag_of
 from sgnmt_py.errors import InputError
+from sgnmt_py.languages import tag_of
 
 _CONCEPTS = ("termEntry", "conceptEntry", "conceptGrp")
 _LANGUAGE_SECTIONS = ("langSet", "langSec", "languageGrp")

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from sgnmt_py.errors import SetupError
+from sgnmt_py.languages import base_language
 
 # mBART has the first 25 and mBART-50 all of them.
 MBART = """
@@ -19,47 +20,32 @@ sq sr ss su sv sw ta th tl tn tr uk ur uz vi wo xh yi yo zh zu
 """,
     "wmt21": "en ha is ja cs ru zh de",
 }
-# ISO 639-1, then the ISO 639-3 codes that models use for it. The first letters will not do: `es` is not `est`.
-_ISO_639 = """
-af:afr am:amh ar:ara:arb az:aze:azj be:bel bg:bul bn:ben bs:bos ca:cat cs:ces cy:cym da:dan de:deu el:ell en:eng eo:epo
-es:spa et:est eu:eus fa:fas:pes fi:fin fr:fra ga:gle gd:gla gl:glg gu:guj ha:hau he:heb hi:hin hr:hrv ht:hat hu:hun
-hy:hye id:ind ig:ibo is:isl it:ita ja:jpn jv:jav ka:kat kk:kaz km:khm kn:kan ko:kor lb:ltz lo:lao lt:lit lv:lav:lvs
-mk:mkd ml:mal mn:mon:khk mr:mar ms:msa:zsm mt:mlt my:mya nb:nob ne:nep:npi nl:nld nn:nno pa:pan pl:pol ps:pus:pbt pt:por
-ro:ron ru:rus si:sin sk:slk sl:slv so:som sq:sqi:als sr:srp sv:swe sw:swa:swh ta:tam te:tel th:tha tl:tgl tr:tur uk:ukr
-ur:urd uz:uzb:uzn vi:vie xh:xho yo:yor zh:zho:cmn zu:zul
-"""
-_TWO_LETTERS = {code: entry[:2] for entry in _ISO_639.split() for code in entry.split(":")}
 
 
 class UndeclaredLanguagesError(SetupError):
     """Languages were given to a checkpoint that has none to choose from."""
 
 
-def _language(code: str) -> str:
-    stem = code.replace("-", "_").partition("_")[0].lower()
-    return _TWO_LETTERS.get(stem, stem)
-
-
 def _variant(code: str) -> tuple[str, str]:
     """The language, and its script or region if the code has one."""
-    return _language(code), code.replace("-", "_").partition("_")[2]
+    return base_language(code), code.replace("-", "_").partition("_")[2]
 
 
 def two_letter_code(code: str | None) -> str | None:
     """The ISO 639-1 code of a model's or a user's code, if we know one."""
-    return _language(code) if code and is_one_language(code) else None
+    return base_language(code) if code and is_one_language(code) else None
 
 
 def is_one_language(code: str) -> bool:
     """False for the groups that OPUS-MT names, such as `ROMANCE`, `gem` and `mul`."""
-    return len(_language(code)) == 2
+    return len(base_language(code)) == 2
 
 
 def fits(wanted: str | None, code: str) -> bool:
     """Whether `code` is what the user asked for, if anything. Another script or region does not fit."""
     if wanted is None or wanted == code:
         return True
-    return _language(wanted) == _language(code) and not (_variant(wanted)[1] and _variant(code)[1])
+    return base_language(wanted) == base_language(code) and not (_variant(wanted)[1] and _variant(code)[1])
 
 
 def choose(option: str, wanted: str | None, codes: Collection[str]) -> str:
@@ -88,7 +74,7 @@ def named(given: str) -> Named:
 
     english = Locale("en")
     stem, *variants = given.replace("-", "_").split("_")
-    code = _language(stem)
+    code = base_language(stem)
     if code not in english.languages:
         code = next((each for each, name in english.languages.items() if name.lower() == given.lower()), "")
         if not code and (len(stem) <= 3 and stem.islower()):

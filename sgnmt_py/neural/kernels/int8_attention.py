@@ -8,9 +8,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sgnmt_py.arrays import Ints, compiled
+from sgnmt_py.arrays import Int32s, Ints, compiled
 from sgnmt_py.neural.kernels.simd import (
     CACHE_LINE,
     LANES,
@@ -36,14 +35,13 @@ _ABSENT = -1e30
 _NO_BIAS = np.zeros((1, 1), np.float32)
 _HALVES_IN_A_LINE = CACHE_LINE // 2
 _MEMBER_LANES = np.tile(np.eye(_TILE, dtype=np.float32), LANES // _TILE)  # a column is a head of a member of a tile
-SmallInts = NDArray[np.int32]
 
 
 class Tiles(NamedTuple):
     query_starts: Ints
     key_starts: Ints
-    key_rows: SmallInts  # the pool rows that any query of the tile attends to
-    distances: SmallInts  # [keys, _TILE]: rows of `biases`
+    key_rows: Int32s  # the pool rows that any query of the tile attends to
+    distances: Int32s  # [keys, _TILE]: rows of `biases`
     biases: Matrix  # for each distance, and last for a key that is not the query's: what is added to each column
 
 
@@ -55,7 +53,7 @@ def tiled(first: Ints, count: Ints, position: Ints, rows: Ints | None, bias: Mat
 @compiled
 def _tiles(
     first: Ints, count: Ints, position: Ints, rows: Ints, bias: Matrix
-) -> tuple[Ints, Ints, SmallInts, SmallInts, Matrix]:
+) -> tuple[Ints, Ints, Int32s, Int32s, Matrix]:
     heads, absent = bias.shape
     biases = np.full((absent + 1, _columns(heads)), _ABSENT, np.float32)
     for distance in range(absent):
@@ -98,7 +96,7 @@ def attention(size: int, group: int, cap: float) -> Any:
     @vectorised
     def attend(
         queries: Matrix, pool: Halves,
-        query_starts: Ints, key_starts: Ints, key_rows: SmallInts, distances: SmallInts, biases: Matrix,
+        query_starts: Ints, key_starts: Ints, key_rows: Int32s, distances: Int32s, biases: Matrix,
     ) -> Matrix:  # fmt: skip
         width, inner = pool.shape[1], pool.shape[1] // 2 * group
         heads, tiles, most = inner // size, len(query_starts) - 1, 0
@@ -160,7 +158,7 @@ def attention(size: int, group: int, cap: float) -> Any:
 
 
 @inlined
-def _exponentiate(scores: Matrix, keys: int, distances: SmallInts, biases: Matrix, shares: Matrix) -> None:
+def _exponentiate(scores: Matrix, keys: int, distances: Int32s, biases: Matrix, shares: Matrix) -> None:
     """Turn each column's scores into the softmax's terms, and give the inverse of their sum."""
     columns = scores.shape[1]
     for column in range(0, columns, LANES):

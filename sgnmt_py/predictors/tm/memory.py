@@ -14,11 +14,11 @@ from sgnmt_py.errors import SetupError
 from sgnmt_py.files import composed, is_text
 from sgnmt_py.predictors.tm.index import MAX_SENTENCES, Index
 from sgnmt_py.predictors.tm.words import Characters, Words
+from sgnmt_py.sentence import STAND_IN
 
 GAP = "\ufffc"
 _MATCHES = 16
 _EXAMPLES = 3
-_STAND_IN = re.compile(r"\b[XYZ]+\d+\b")  # for a placeholder. No memory has it, so it would pass for a rare word.
 _GAPS = re.compile(f"{GAP}+")
 _MARKUP = re.compile(r"[%$<{&].*\w")
 
@@ -89,8 +89,8 @@ class Memory:
         return self._translations.get(as_key(source))
 
     def fuzzy(self, source: str, itself: bool = True) -> Matches:
-        """Without `itself`, an exact match is left out."""
-        found = self._index.similar(Words.of([_STAND_IN.sub("", source)]), _MATCHES)
+        """Without `itself`, an exact match is left out. So are stand-ins, which would pass for rare words."""
+        found = self._index.similar(Words.of([STAND_IN.sub("", source)]), _MATCHES)
         sources = [self._sources[number] for number in found.numbers.tolist()]
         has_key = found.has_key
         if not itself and as_key(source) in sources:

@@ -5,8 +5,8 @@ import io
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
-from sgnmt_py.constraints.termbases.languages import Languages, language_of
 from sgnmt_py.errors import InputError
+from sgnmt_py.languages import Languages, language_of
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -56,7 +56,7 @@ def decode(content: bytes, languages: Languages, name: str) -> tuple[str, str]:
     """The text and its encoding. A short file fits dozens of code pages, so only those of the languages are tried."""
     from charset_normalizer import from_bytes
 
-    wanted = set(map(language_of, languages))
+    wanted = {language_of(each) for each in languages if each}
     code_pages = [page for page, users in _CODE_PAGES.items() if wanted.intersection(users.split())]
     best = from_bytes(content, cp_isolation=_UNICODE + (code_pages or _WESTERN), preemptive_behaviour=False).best()
     if best is None:

@@ -1,21 +1,24 @@
-"""The names and codes of languages in a termbase, and which two of them a decoder needs."""
+"""The codes and names of languages, as models, users and files write them."""
 
 import re
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from sgnmt_py.errors import InputError
-
-# These stand in for the languages of a table that does not name them.
-SOURCE = "source"
-TARGET = "target"
-
+# ISO 639-1, then the ISO 639-3 codes that models use for it. The first letters will not do: `es` is not `est`.
+_ISO_639 = """
+af:afr am:amh ar:ara:arb az:aze:azj be:bel bg:bul bn:ben bs:bos ca:cat cs:ces cy:cym da:dan de:deu el:ell en:eng eo:epo
+es:spa et:est eu:eus fa:fas:pes fi:fin fr:fra ga:gle gd:gla gl:glg gu:guj ha:hau he:heb hi:hin hr:hrv ht:hat hu:hun
+hy:hye id:ind ig:ibo is:isl it:ita ja:jpn jv:jav ka:kat kk:kaz km:khm kn:kan ko:kor lb:ltz lo:lao lt:lit lv:lav:lvs
+mk:mkd ml:mal mn:mon:khk mr:mar ms:msa:zsm mt:mlt my:mya nb:nob ne:nep:npi nl:nld nn:nno pa:pan pl:pol ps:pus:pbt pt:por
+ro:ron ru:rus si:sin sk:slk sl:slv so:som sq:sqi:als sr:srp sv:swe sw:swa:swh ta:tam te:tel th:tha tl:tgl tr:tur uk:ukr
+ur:urd uz:uzb:uzn vi:vie xh:xho yo:yor zh:zho:cmn zu:zul
+"""
+_TWO_LETTERS = {code: entry[:2] for entry in _ISO_639.split() for code in entry.split(":")}
 _LANGUAGES_OF_HEADINGS = ("en", "de", "fr", "es", "it", "pt", "nl")
 _SCRIPTS = "arab|beng|cyrl|deva|grek|hang|hans|hant|hebr|jpan|latn|taml|thai"
 _CODE = re.compile(rf"([a-z]{{2,3}})((?:[-_](?:[a-z]{{2}}|{_SCRIPTS}|\d{{3}}))*)")
 _NAME_AND_REGION = re.compile(r"(.+?)(?: ?[(\[](.+)[)\]]|_(.+))")
-_NORWEGIAN = {"no": "nb"}
 
 
 class Languages(NamedTuple):
@@ -23,11 +26,10 @@ class Languages(NamedTuple):
     target: str | None
 
 
-class Choice(NamedTuple):
-    """Of a termbase's tags. Every variant of the source language is matched, but only one can be written."""
-
-    sources: list[str]
-    target: str
+def base_language(code: str) -> str:
+    """`sr` for `sr-RS`, `sr@latin` and `srp_Cyrl`."""
+    stem = re.split("[-_@]", code.lower())[0]
+    return _TWO_LETTERS.get(stem, stem)
 
 
 @cache
@@ -83,7 +85,7 @@ def tag_of(text: str) -> str | None:
         return tag
     if (match := _NAME_AND_REGION.fullmatch(text)) and (tag := tag_of(match[1])):
         detail = (match[2] or match[3]).replace("_", " ")
-        if primary(tag_of(detail) or "") == tag:  # as in `German (de-CH)`
+        if base_language(tag_of(detail) or "") == tag:  # as in `German (de-CH)`
             return tag_of(detail)
         if region := (detail if len(detail) == 2 else _regions_by_name().get(detail)):
             return f"{tag}-{region}"
@@ -91,49 +93,17 @@ def tag_of(text: str) -> str | None:
     return None
 
 
-def primary(tag: str) -> str:
-    language = re.split("[-_ ]", tag)[0]
-    return _NORWEGIAN.get(language, language)
+def language_of(tag: str) -> str:
+    """As `base_language`, also for a name such as `German`, and with Norwegian as Bokmål."""
+    language = base_language((tag_of(tag) or tag).partition(" ")[0])
+    return "nb" if language == "no" else language
 
 
-def language_of(code: str | None) -> str | None:
-    """`de` for a decoder's `de_DE` or `deu_Latn`."""
-    return primary(tag_of(code) or code) if code else None
-
-
-def choose(tags: Sequence[str], wanted: Languages, name: str) -> Choice:
-    """`tags` are in the order of the file. Where the decoder does not know a language, two are source and target."""
-    source, target = (language and (tag_of(language) or language) for language in wanted)
-    if len(named := [tag for tag in tags if tag not in (SOURCE, TARGET)]) > 1:
-        tags = named
-    sources = _variants(source, tags) or [tag for tag in tags if tag == SOURCE]
-    targets = _variants(target, tags) or [tag for tag in tags if tag == TARGET]
-    if targets:
-        sources = [tag for tag in sources if tag != targets[0]]
-    others = [tag for tag in tags if tag not in (*sources, *targets)]
-    if not (source or sources) and len(others) == (1 if targets else 2):
-        sources = [others.pop(0)]
-    if not (target or targets) and len(others) == 1:
-        targets = others
-    if sources and targets:
-        return Choice(sources, targets[0])
-    listed = ", ".join(named) or "one language"
-    if (source and not sources) or (target and not targets):
-        raise InputError(
-            f"{name} has terms in {listed}, but the translation is from {source or 'any language'} to "
-            f"{target or 'any language'}; give a termbase with those languages, or change --src_lang and --trg_lang"
-        )
-    raise InputError(
-        f"{name} has terms in {listed}; choose two with --src_lang and --trg_lang, "
-        "or head two columns 'source' and 'target'"
-    )
-
-
-def _variants(wanted: str | None, tags: Sequence[str]) -> list[str]:
-    """The closest comes first. `German (plural)` counts only where there is no `German`."""
+def variants_of(wanted: str | None, tags: Sequence[str]) -> list[str]:
+    """The tags of the wanted language, the closest first. `German (plural)` counts only where there is no `German`."""
     if not wanted:
         return []
-    variants = [tag for tag in tags if primary(tag) == primary(wanted)]
+    variants = [tag for tag in tags if language_of(tag) == language_of(wanted)]
     plain = [tag for tag in variants if "(" not in tag]
     return sorted(plain or variants, key=lambda tag: (tag != wanted, len(_subtags(tag) - _subtags(wanted))))
 

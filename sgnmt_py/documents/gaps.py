@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from sgnmt_py.arrays import Bools
+from sgnmt_py.arrays import Bools, Floats
 from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed
 from sgnmt_py.constraints.terms import Term
 from sgnmt_py.documents.copies import Span
@@ -28,28 +28,45 @@ class Gap(NamedTuple):
     forms: Constraint
 
 
+class Draft:
+    """A free translation, with how much each of its words attends to each word of the source."""
+
+    def __init__(self, text: str, source: SourceWords, attention: Attention) -> None:
+        self.text = text
+        self.spans = word_spans(text, ())
+        self._source = source
+        self._starts = np.array([start for start, _ in self.spans])
+        self._links = links_of(source, text, self.spans, attention)  # [words, source words]
+
+    def within(self, start: int, end: int) -> Bools:
+        """[words]: those that start in this stretch of the text."""
+        return (start <= self._starts) & (self._starts < end)
+
+    def shares(self, terms: Sequence[Term]) -> Floats:
+        """[words]: the part of each one's attention that goes to the sources of these terms."""
+        places = [self._source.within(term.match.start, term.match.end) for term in terms]
+        shares: Floats = self._links[:, np.any(places, axis=0)].sum(1)
+        return shares
+
+
 def is_doubtful(word: str, forms: Constraint) -> bool:
     """Whether a word that holds a term could do so by chance, as `Vorteil` holds `Teil`."""
     return all(word != form.text for form in as_listed(forms))
 
 
-def without_chance_forms(draft: str, terms: Sequence[Term], source: SourceWords, attention: Attention) -> list[Term]:
+def without_chance_forms(draft: Draft, terms: Sequence[Term]) -> list[Term]:
     """Each term loses the forms that the draft has in a word which translates something else."""
-    spans = word_spans(draft, ())
-    starts = np.array([start for start, _ in spans])
-    links = links_of(source, draft, spans, attention)
     narrowed = {}
     for forms in {term.forms for term in terms}:
-        places = [source.within(term.match.start, term.match.end) for term in terms if term.forms == forms]
-        shares = links[:, np.any(places, axis=0)].sum(1)  # [words]
+        shares = draft.shares([term for term in terms if term.forms == forms])
         by_chance = "\n".join(
-            draft[start:end]
-            for start, end in words_with(forms, draft)
-            if is_doubtful(draft[start:end], forms) and shares[(start <= starts) & (starts < end)].sum() < _CHANCE_SHARE
+            draft.text[start:end]
+            for start, end in words_with(forms, draft.text)
+            if is_doubtful(draft.text[start:end], forms) and shares[draft.within(start, end)].sum() < _CHANCE_SHARE
         )
         listed = [replace(form, stem=False) if form.ends_in(by_chance) else form for form in as_listed(forms)]
         derived = [form for form in forms if form.is_derived and not form.ends_in(by_chance)]
-        narrowed[forms] = (*listed, *(form for form in derived if not _invites_chance(form, draft)))
+        narrowed[forms] = (*listed, *(form for form in derived if not _invites_chance(form, draft.text)))
     return [term._replace(forms=narrowed[term.forms]) for term in terms]
 
 
@@ -58,19 +75,16 @@ def _invites_chance(form: Phrase, draft: str) -> bool:
     return form.joins and len(form.text) <= _FULL_WORD and not regex.search(rf"\w\w\w{regex.escape(form.text)}", draft)
 
 
-def gaps_in(draft: str, terms: Sequence[Term], source: SourceWords, attention: Attention) -> list[Gap]:
+def gaps_in(draft: Draft, terms: Sequence[Term]) -> list[Gap]:
     """In the draft's order. A term whose source the draft does not translate has none."""
-    spans = word_spans(draft, ())
-    words = [draft[start:end] for start, end in spans]
-    starts = np.array([start for start, _ in spans])
-    links = links_of(source, draft, spans, attention)
-    shares = [links[:, source.within(term.match.start, term.match.end)].sum(1) for term in terms]  # each [words]
+    words = [draft.text[start:end] for start, end in draft.spans]
+    shares = [draft.shares([term]) for term in terms]
     available = np.array([min(len(word) / _FULL_WORD, 1.0) * word.isalpha() for word in words])
 
     missing = list(range(len(terms)))
     for forms in dict.fromkeys(term.forms for term in terms):
-        for start, end in words_with(forms, draft):
-            is_inside = (start <= starts) & (starts < end)
+        for start, end in words_with(forms, draft.text):
+            is_inside = draft.within(start, end)
             available[is_inside] = 0
             claims = {number: shares[number][is_inside].sum() for number in missing if terms[number].forms == forms}
             if claims:
@@ -83,7 +97,7 @@ def gaps_in(draft: str, terms: Sequence[Term], source: SourceWords, attention: A
         if weights[best] and shares[number][best] >= _LEAST_SHARE:
             first, last = _run_around(best, weights > _NEIGHBOUR_SHARE, words)
             available[first : last + 1] = 0
-            gaps.append(Gap((spans[first][0], spans[last][1]), terms[number].forms))
+            gaps.append(Gap((draft.spans[first][0], draft.spans[last][1]), terms[number].forms))
     return sorted(gaps, key=lambda gap: gap.span)
 
 

@@ -16,7 +16,7 @@ from sgnmt_py.constraints.glossary import Glossary
 from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed, count_met, occurrences
 from sgnmt_py.constraints.terms import outside_of
 from sgnmt_py.documents.copies import Span
-from sgnmt_py.documents.gaps import Gap, gaps_in, is_doubtful, without_chance_forms
+from sgnmt_py.documents.gaps import Draft, Gap, gaps_in, is_doubtful, without_chance_forms
 from sgnmt_py.documents.plan import Part, Planner
 from sgnmt_py.documents.term_uses import words_with
 from sgnmt_py.documents.words import Attention, SourceWords
@@ -157,11 +157,11 @@ class Placer:
         draft = part.result.text
         if attention is None:
             return _Revision(draft, phrases, [], self._planner.target_language)
-        source = SourceWords(part.segment)
-        terms = without_chance_forms(draft, self._planner.glossary_terms(part), source, attention)
+        aligned = Draft(draft, SourceWords(part.segment), attention)
+        terms = without_chance_forms(aligned, self._planner.glossary_terms(part))
         own = self._planner.phrases_to_search(part, with_terms=False).required
         phrases = Gathered([*own, *(term.forms for term in terms)], phrases.avoided)
-        return _Revision(draft, phrases, gaps_in(draft, terms, source, attention), self._planner.target_language)
+        return _Revision(draft, phrases, gaps_in(aligned, terms), self._planner.target_language)
 
 
 def _needs_a_look(required: Sequence[Constraint], draft: str) -> bool:

@@ -7,7 +7,7 @@ from text_toys import Scripted
 
 from sgnmt_py import Constraints, Decoder, Glossary, Nmt
 from sgnmt_py.constraints.terms import terms_in
-from sgnmt_py.documents.gaps import gaps_in
+from sgnmt_py.documents.gaps import Draft, gaps_in
 from sgnmt_py.documents.markup import Atom
 from sgnmt_py.documents.segment import Segment
 from sgnmt_py.documents.words import Attention, SourceWords
@@ -31,7 +31,7 @@ def test_the_gap_is_at_the_occurrence_that_lacks_the_term():
     sizes = [len(model.own_vocabulary.surface(token).strip()) for token in tokens]
     attention = Attention(model.align([(source, tokens)])[0], sizes)
     terms = terms_in(source, Glossary({"dog": "Köter", "hound": "Köter"}))
-    gaps = gaps_in(draft, terms, SourceWords(Segment([Atom(source)], source)), attention)
+    gaps = gaps_in(Draft(draft, SourceWords(Segment([Atom(source)], source)), attention), terms)
     assert [draft[slice(*gap.span)] for gap in gaps] == ["Bello"]
 
 

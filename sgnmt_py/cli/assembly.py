@@ -6,13 +6,13 @@ from typing import Any
 
 from sgnmt_py.cli import left_out
 from sgnmt_py.cli.builder import PredictorBuilder
+from sgnmt_py.cli.copy_patterns import read_copy_patterns
 from sgnmt_py.cli.declared.neural import NEURAL
 from sgnmt_py.cli.declared.predictors import PLUGIN
 from sgnmt_py.cli.options import Options
 from sgnmt_py.cli.terms import build_constraints
 from sgnmt_py.decoder import Decoder
 from sgnmt_py.errors import SetupError
-from sgnmt_py.files import read_lines
 from sgnmt_py.predictors import plugins
 from sgnmt_py.predictors.contract import Predictor
 from sgnmt_py.search.exact import EXACT_SEARCHES
@@ -66,7 +66,4 @@ def _copy_patterns(options: Options) -> list[str]:
         return []
     if options.postprocessing == "id":
         raise SetupError("--copy_patterns has no effect with --postprocessing id, which copies nothing: drop one")
-    patterns = [line.strip() for line in read_lines(options.copy_patterns) if line.strip()]
-    if not patterns:
-        raise SetupError(f"{options.copy_patterns} has no patterns: write a regular expression on each line")
-    return patterns
+    return read_copy_patterns(options.copy_patterns)

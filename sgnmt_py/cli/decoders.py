@@ -1,6 +1,7 @@
 """Decoders for input of which it is not known beforehand whether it brings constraints: a stream, or requests."""
 
 import copy
+from typing import Any
 
 from sgnmt_py.cli.assembly import decoder_parts
 from sgnmt_py.cli.options import Options
@@ -16,20 +17,21 @@ class Decoders:
     def __init__(self, options: Options, source: Source) -> None:
         self._options = options
         self._predictors, self._keywords = decoder_parts(options, source, {})
-        self.for_source = Decoder(self._predictors, options.weights, **self._keywords)
+        self.for_source = self._decoder()
 
     def on_one_core(self) -> "Decoders":
         twin = copy.copy(self)
         twin._keywords = self._keywords | {"threads": 1}
-        twin.for_source = Decoder(self._predictors, self._options.weights, **twin._keywords)
+        twin.for_source = twin._decoder()
         return twin
 
     def for_records(self) -> Decoder:
         if self._keywords["constraints"]:
             return self.for_source
-        keywords = self._keywords.copy()
-        keywords["constraints"] = build_constraints(self._options, Records(STANDARD_STREAM))
-        return Decoder(self._predictors, self._options.weights, **keywords)
+        return self._decoder(constraints=build_constraints(self._options, Records(STANDARD_STREAM)))
+
+    def _decoder(self, **changes: Any) -> Decoder:
+        return Decoder(self._predictors, self._options.weights, **(self._keywords | changes))
 
 
 def needs_constraints(options: Options) -> bool:
@@ -38,7 +40,7 @@ def needs_constraints(options: Options) -> bool:
 
 
 def decoder_and_source(options: Options) -> tuple[Decoder, Source]:
-    """The models load, and a wrong set-up is refused, without waiting for a stream's first line."""
+    """The decoder for text is built before a stream's first line comes, since building it refuses a wrong set-up."""
     source = open_source(options)
     if needs_constraints(options):
         source = recognised(source)

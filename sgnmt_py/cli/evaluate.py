@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from sgnmt_py.cli.copy_patterns import read_copy_patterns
 from sgnmt_py.cli.parser import Parser
 from sgnmt_py.cli.terms import no_terms_warning
 from sgnmt_py.constraints.glossary import Glossary
@@ -129,7 +130,7 @@ def _checked(
     from sgnmt_py.experiments.checks import check
     from sgnmt_py.experiments.term_checks import check_terms
 
-    markup = Markup([line.strip() for line in read_lines(options.copy_patterns)] if options.copy_patterns else ())
+    markup = Markup(read_copy_patterns(options.copy_patterns) if options.copy_patterns else ())
     demands = _demands(options, sentences, lines.get(options.constraints, [""] * len(sentences)), markup)
     has_constraints = any(each.constraints.required or each.constraints.avoided for each in demands)
     sources = [sentence.text for sentence in sentences]

@@ -108,6 +108,19 @@ def variants_of(wanted: str | None, tags: Sequence[str]) -> list[str]:
     return sorted(plain or variants, key=lambda tag: (tag != wanted, len(_subtags(tag) - _subtags(wanted))))
 
 
+def are_other_variants(one: str, other: str) -> bool:
+    """Whether they name different regions or scripts, as `zh-tw` and `zh-hans` do. `de` alone names neither."""
+    if "-" not in one or "-" not in other:
+        return False
+    differing = [len(detail) for detail in _details(one) ^ _details(other)]  # a region has 2 letters, and a script 4
+    return len(set(differing)) < len(differing)
+
+
+def _details(tag: str) -> set[str]:
+    language, *details = tag.split("-")
+    return _subtags(tag) - {language} | {*details}
+
+
 def _subtags(tag: str) -> set[str]:
     """With the script and region that are usual for it, so that `zh-tw` is close to `zh-hant`, and `de-de` to `de`."""
     from babel.core import get_global

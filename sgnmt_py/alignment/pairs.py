@@ -1,23 +1,26 @@
-"""Sentence pairs from two files, a tab-separated file or a TMX translation memory."""
+"""Sentence pairs from two files, a table or a TMX translation memory."""
 
+import io
 import os
-import re
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Iterator
 from itertools import zip_longest
-from xml.etree import ElementTree
 
+import numpy as np
+
+from sgnmt_py.alignment.shifts import check_not_shifted
+from sgnmt_py.alignment.table import pairs_of_table
+from sgnmt_py.alignment.tmx import pairs_of_tmx
 from sgnmt_py.errors import InputError
-from sgnmt_py.files import PathLike, composed, open_bytes, read_lines
+from sgnmt_py.files import PathLike, open_bytes, read_lines
+from sgnmt_py.languages import Languages
+from sgnmt_py.tables.rows import is_xml
 
 Pair = tuple[str, str]
-XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
-_XML_SPACES = re.compile(r"[ \t\r\n]+")  # A no-break space is text.
-_QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
-_FORMATTING_CODES = {"bpt", "ept", "it"}
 
 
 def read_pairs(src: PathLike, trg: PathLike | None = None, src_lang: str = "", trg_lang: str = "") -> list[Pair]:
-    """Without `trg`, `src` holds both sides: as TMX if its name ends in `.tmx` or `.tmx.gz`, else in two columns.
+    """Without `trg`, `src` holds both sides, as TMX or as a table. Sides that are shifted are refused.
 
     Blank lines give empty pairs, so that pair `n` is line `n`.
     """
@@ -25,24 +28,33 @@ def read_pairs(src: PathLike, trg: PathLike | None = None, src_lang: str = "", t
 
 
 def stream_pairs(src: PathLike, trg: PathLike | None = None, src_lang: str = "", trg_lang: str = "") -> Iterator[Pair]:
-    """As `read_pairs`, a pair at a time. Only a tab-separated file is held whole, to see how it is quoted."""
-    pairs: Iterable[Pair]
-    if trg is not None:
-        pairs = _two_files(src, trg)
-    elif os.fspath(src).lower().removesuffix(".gz").endswith(".tmx"):
-        pairs = _tmx(src, src_lang, trg_lang)
-    else:
-        pairs = _unquoted(list(_tsv(src)))
+    """As `read_pairs`, a pair at a time. Only a table is held whole, to see how it is encoded and quoted."""
+    pairs = _one_file(os.fspath(src), src_lang, trg_lang) if trg is None else _two_files(src, trg)
     held_back: list[Pair] = []  # Blank lines at the end are no pairs.
     has_translation = False
+    source_lengths = array("q")
+    target_lengths = array("q")
     for source, target in pairs:
         held_back.append((source, target))
+        source_lengths.append(len(source))
+        target_lengths.append(len(target))
         if source.strip() or target.strip():
             has_translation |= bool(source.strip() and target.strip())
             yield from held_back
             held_back.clear()
     if not has_translation:
         raise InputError(f"{src} holds no sentence with a translation")
+    check_not_shifted(np.asarray(source_lengths), np.asarray(target_lengths), f"{src} and {trg}" if trg else f"{src}")
+
+
+def _one_file(name: str, src_lang: str, trg_lang: str) -> Iterator[Pair]:
+    with open_bytes(name) as stream:
+        if name.lower().removesuffix(".gz").endswith(".tmx"):
+            yield from pairs_of_tmx(stream, name, src_lang, trg_lang)
+        elif is_xml(content := stream.read()):
+            yield from pairs_of_tmx(io.BytesIO(content), name, src_lang, trg_lang)
+        else:
+            yield from pairs_of_table(content, name, Languages(src_lang, trg_lang))
 
 
 def _two_files(src: PathLike, trg: PathLike) -> Iterator[Pair]:
@@ -52,70 +64,3 @@ def _two_files(src: PathLike, trg: PathLike) -> Iterator[Pair]:
         elif (source or target or "").strip():
             longer, shorter = (src, trg) if target is None else (trg, src)
             raise InputError(f"{longer} has a line {number} and {shorter} has none; the two must match line by line")
-
-
-def _tsv(path: PathLike) -> Iterator[Pair]:
-    for number, line in enumerate(read_lines(path), 1):
-        fields = line.split("\t")
-        if (len(fields) < 2 and line.strip()) or "".join(fields[2:]).strip():
-            raise InputError(
-                f"{path}, line {number}: expected a sentence, one tab and its translation; "
-                "if the translations are in a second file, name that too"
-            )
-        yield fields[0], "".join(fields[1:2])
-
-
-def _unquoted(pairs: list[Pair]) -> list[Pair]:
-    """Undo a spreadsheet's quoting, unless some quotation mark shows that the text is raw."""
-
-    def plain(field: str) -> str:
-        return field[1:-1].replace('""', '"') if '"' in field else field
-
-    if all(_QUOTED.fullmatch(field) for pair in pairs for field in pair if '"' in field):
-        return [(plain(source), plain(target)) for source, target in pairs]
-    return pairs
-
-
-def _tmx(path: PathLike, src_lang: str, trg_lang: str) -> Iterator[Pair]:
-    seen: set[str] = set()
-    with open_bytes(path) as stream:
-        try:
-            for _, unit in ElementTree.iterparse(stream):
-                if local_name(unit) == "tu":
-                    texts = _texts_by_language(unit)
-                    seen |= texts.keys()
-                    if _tag(src_lang) in texts and _tag(trg_lang) in texts:
-                        yield texts[_tag(src_lang)], texts[_tag(trg_lang)]
-                    unit.clear()
-        except (ElementTree.ParseError, ValueError, LookupError, RecursionError) as error:
-            raise InputError(f"{path} is not a well-formed TMX file ({error}); export it again") from None
-    if seen and not {_tag(src_lang), _tag(trg_lang)} <= seen:
-        raise InputError(f"{path} has the languages {', '.join(sorted(seen))}; choose --src_lang and --trg_lang there")
-
-
-def _texts_by_language(unit: ElementTree.Element) -> dict[str, str]:
-    """A variant in `de-AT` answers to `de` as well."""
-    texts: dict[str, str] = {}
-    for variant in unit:
-        language = _tag(variant.get(XML_LANG) or variant.get("lang") or "")
-        for segment in variant:
-            if local_name(segment) == "seg" and language:
-                texts[language] = composed(_XML_SPACES.sub(" ", _text(segment)).strip(" "))
-                texts.setdefault(language.partition("-")[0], texts[language])
-    return texts
-
-
-def _text(element: ElementTree.Element) -> str:
-    """Formatting is dropped. A placeholder keeps its native text, such as `%d`, and is `{x}` if it has none."""
-    if local_name(element) in _FORMATTING_CODES:
-        return ""
-    text = (element.text or "") + "".join(_text(inner) + (inner.tail or "") for inner in element)
-    return text or ("{x}" if local_name(element) == "ph" else "")
-
-
-def local_name(element: ElementTree.Element) -> str:
-    return element.tag.rpartition("}")[2]
-
-
-def _tag(language: str) -> str:
-    return language.lower().replace("_", "-")

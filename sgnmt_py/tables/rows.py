@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,10 +31,14 @@ _CODE_PAGES = {
     "gb18030": "zh",
     "cp950": "zh",
 }
+_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_XML_START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\s]*<(\?xml|!DOCTYPE|!--|martif|tbx|mtf|tmx)", re.IGNORECASE)
+_WORD_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}[^\x00-\x7f]\w{0,20}")
 _COMMENT = re.compile(r"#(\s|$)")
 
 # OmegaT does not quote, so a cell may begin with a quotation and go on. Excel's text files, which do, end in .txt too.
 _STRAY_QUOTES = re.compile(r'(?<![^\t])"[^"\t]*"[^"\t\n][^\t\n]*')
+_QUOTED_CELL = re.compile(r'(?<![^\t\r\n])"[^"]*(?:""[^"]*)*"(?![^\t\r\n])')
 
 _Position = tuple[int, int]  # a row and a column
 
@@ -51,9 +56,20 @@ class Sheet(NamedTuple):
     name: str = ""  # in its workbook
     separator: str = ""  # in a text file
 
+    def place(self, row: Row) -> str:
+        return f"sheet {self.name!r}, row {row.line}" if self.name else f"line {row.line}"
 
-def decode(content: bytes, languages: Languages, name: str) -> tuple[str, str]:
-    """The text and its encoding. A short file fits dozens of code pages, so only those of the languages are tried."""
+
+def is_workbook(content: bytes) -> bool:
+    return content.startswith(_WORKBOOK_MAGIC)
+
+
+def is_xml(content: bytes) -> bool:
+    return bool(_XML_START.match(content[:200].replace(b"\0", b"")))
+
+
+def decode(content: bytes, languages: Languages, name: str) -> str:
+    """A short file fits dozens of code pages, so only those of the languages are tried."""
     from charset_normalizer import from_bytes
 
     wanted = {language_of(each) for each in languages if each}
@@ -61,17 +77,26 @@ def decode(content: bytes, languages: Languages, name: str) -> tuple[str, str]:
     best = from_bytes(content, cp_isolation=_UNICODE + (code_pages or _WESTERN), preemptive_behaviour=False).best()
     if best is None:
         raise InputError(f"{name} is not text in an encoding that fits its languages; save it as UTF-8")
-    return str(best), best.encoding
+    text = str(best)
+    if not best.encoding.startswith("utf") and (word := _WORD_BEYOND_ASCII.search(text)):
+        logging.getLogger(__name__).warning(
+            f"warning: {name}: it is not Unicode, so check that {best.encoding} spells its words rightly: {word[0]!r}"
+        )
+    return text
 
 
-def sheet_of_text(text: str, name: str) -> Sheet:
-    lines = list(io.StringIO(text.replace("\ufeff", ""), newline=None))
+def sheet_of_text(text: str, name: str, is_prose: bool = False) -> Sheet:
+    """Prose between tabs keeps its quotation marks, unless all of them are a spreadsheet's."""
+    text = text.replace("\ufeff", "")
+    lines = list(io.StringIO(text, newline=None))
     reader = None
     try:
         separator = _separator(lines)
-        if separator == "\t" and name.lower().endswith(OMEGAT_ENDINGS):
+        is_raw = is_prose and separator == "\t" and '"' in _QUOTED_CELL.sub("", text)
+        if not is_prose and separator == "\t" and name.lower().endswith(OMEGAT_ENDINGS):
             lines = [_STRAY_QUOTES.sub(_quoted, line) for line in lines]
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        quote = None if is_raw else '"'
+        reader = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True)
         rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         place = f", line {reader.line_num}" if reader else ""

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator
 
 from sgnmt_py.constraints.phrases import tidy
@@ -15,15 +14,12 @@ from sgnmt_py.files import PathLike, open_bytes
 from sgnmt_py.languages import Languages, language_of, tag_of
 from sgnmt_py.tables.choice import Choice, choose
 from sgnmt_py.tables.headings import SOURCE, TARGET
-from sgnmt_py.tables.rows import decode, sheet_of_text, sheets_of_workbook
+from sgnmt_py.tables.rows import decode, is_workbook, is_xml, sheet_of_text, sheets_of_workbook
 
 MAX_TERM_CHARACTERS = 1000
 MAX_BYTES = 1 << 29
 MAX_SYNONYMS = 200
 _EXAMPLES = 3
-_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_XML_START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\s]*<(\?xml|!DOCTYPE|!--|martif|tbx|mtf)", re.IGNORECASE)
-_WORD_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}[^\x00-\x7f]\w{0,20}")
 
 
 class Termbase:
@@ -76,13 +72,11 @@ class _Reading:
             logging.getLogger(__name__).warning(f"warning: {self._name}: {problem}: {shown}{rest}")
 
     def concepts(self, content: bytes, languages: Languages) -> Iterator[Concept]:
-        if content.startswith(_WORKBOOK_MAGIC):
+        if is_workbook(content):
             return self._concepts_of_workbook(content)
-        if _XML_START.match(content[:200].replace(b"\0", b"")):
+        if is_xml(content):
             return concepts_of_tbx(content, self._name)
-        text, encoding = decode(content, languages, self._name)
-        if not encoding.startswith("utf") and (word := _WORD_BEYOND_ASCII.search(text)):
-            self.warn(f"it is not Unicode, so check that {encoding} spells its words rightly", repr(word[0]))
+        text = decode(content, languages, self._name)
         return Table(sheet_of_text(text, self._name), self._name).concepts(self.warn)
 
     def _concepts_of_workbook(self, content: bytes) -> Iterator[Concept]:

@@ -1,5 +1,6 @@
 """The concepts in a table: one for each row, or as in IATE's export one for each group of rows."""
 
+import operator
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -54,7 +55,7 @@ class Table:
         groups: dict[str, Concept] = {}
         group = ""
         for row in layout.rows:
-            place = self._place(row)
+            place = self._sheet.place(row)
             lacks_separator = len(row.cells) == 1 and layout.width > 1
             if lacks_separator or any(row.cells[layout.width :]):
                 raise InputError(
@@ -68,9 +69,6 @@ class Table:
                 groups.setdefault(group, Concept(place, [])).cells.extend(reader.cells(row, place))
         yield from groups.values()
 
-    def _place(self, row: Row) -> str:
-        return f"sheet {self._sheet.name!r}, row {row.line}" if self._sheet.name else f"line {row.line}"
-
     def _as_from_deepl(self) -> _Layout | None:
         """No headings: each row has two terms and their two languages."""
         top = self._rows[:2]
@@ -78,6 +76,8 @@ class Table:
         languages = [number for number in range(width) if all(tag_of(row.cell(number)) for row in top)]
         terms = [number for number in range(width) if top[0].cell(number) and number not in languages]
         if len(languages) != 2 or len(terms) < 2:
+            return None
+        if len(top) == 1 and not _is_lone_entry(top[0], terms, languages):
             return None
         columns = []
         for side, term, language in zip((SOURCE, TARGET), terms, languages, strict=False):
@@ -114,10 +114,16 @@ class Table:
         filled = sorted({number for row in rows for number, cell in enumerate(row.cells[:width]) if cell})
         if len(filled) > 2:
             raise InputError(
-                f"{self._name}, {self._place(rows[0])}: cannot tell which of {len(filled)} columns hold the terms; "
-                "head two of them with their languages, or 'source' and 'target'"
+                f"{self._name}, {self._sheet.place(rows[0])}: cannot tell which of {len(filled)} columns hold "
+                "the terms; head two of them with their languages, or 'source' and 'target'"
             )
         return _Layout([Column(filled[0], Kind.TERMS, SOURCE), Column(filled[1], Kind.TERMS, TARGET)], rows, width)
+
+
+def _is_lone_entry(row: Row, terms: list[int], languages: list[int]) -> bool:
+    """Whether a table's only row has two terms, each before its language. An empty export has only its headings."""
+    has_headings = any(column.number in terms for column in columns_headed(row, row))
+    return len(terms) == 2 and all(map(operator.lt, terms, languages)) and not has_headings
 
 
 def _without_stray_roles(columns: list[Column]) -> list[Column]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
-from sgnmt_py.alignment.pairs import XML_LANG, local_name
+from sgnmt_py.alignment.tmx import XML_LANG, local_name
 from sgnmt_py.constraints.phrases import tidy
 from sgnmt_py.constraints.termbases.entries import Cell, Concept, Status, status_of
 from sgnmt_py.errors import InputError

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from sgnmt_py.decoder import Decoder
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.files import LineFile, PathLike, open_bytes, printable
+from sgnmt_py.localisation.exact_matches import ExactMatch, exact_match
 from sgnmt_py.localisation.languages import agree
 from sgnmt_py.localisation.message import Format, Message
 from sgnmt_py.localisation.shortcuts import marks_in_use
@@ -47,6 +48,7 @@ class Catalogue:
         messages = self._untranslated(decoder)
         marks = self._format.shortcut_mark or marks_in_use(self._format.sources())
         filling = Filling()
+        messages = _fill_exact_matches(messages, decoder, on_done, filling)
         # A form whose number the model spelled out or lost is tried again with its placeholder.
         for shows_count in (True, False):
             attempts = [Attempt(message, marks, shows_count) for message in messages]
@@ -130,7 +132,22 @@ def _translations(decoder: Decoder, texts: list[str], on_done: OnDone) -> dict[s
     return dict(zip(distinct, results, strict=True))
 
 
-def _fill(message: Message, attempt: Attempt, result: Result, filling: Filling) -> None:
+def _fill_exact_matches(messages: list[Message], decoder: Decoder, on_done: OnDone, filling: Filling) -> list[Message]:
+    """Returns the messages that are still to be translated."""
+    memories = [each for each in decoder.predictors if each.is_memory]
+    matches = [exact_match(message, memories) for message in messages]
+    results = _translations(decoder, [match.text for match in matches if match], on_done)
+    others = []
+    for message, match in zip(messages, matches, strict=True):
+        if match:
+            with suppress(InputError):
+                _fill(message, match, results[match.text], filling)
+                continue
+        others.append(message)
+    return others
+
+
+def _fill(message: Message, attempt: Attempt | ExactMatch, result: Result, filling: Filling) -> None:
     if result.status == "failed":
         raise InputError(result.message)
     message.fill(attempt.finished(result.text))

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from lxml import etree
 
+from sgnmt_py.alignment.tmx import UNNAMED_PLACEHOLDER
 from sgnmt_py.errors import InputError
 
 Element: TypeAlias = etree._Element
@@ -15,6 +16,7 @@ _CONTAINERS = ("g", "pc", "mrk")  # their content is text. That of `ph`, `bpt` a
 _OPENER_OF = {"ept": "bpt", "ex": "bx", "ec": "sc", "em": "sm"}
 _ANGULAR_TAG = re.compile(r"(START|CLOSE)_(\w+?)(?:_\d+)?")  # the id of an `x`
 _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
+_NAMESPACE = re.compile(r' xmlns(?::\w+)?="[^"]*"')
 _INDENTATION = re.compile(r"(?<!\s)\s*\n[ \t]+")
 
 
@@ -63,6 +65,16 @@ class Inline:
         self._nodes[tag] = node
         return tag
 
+    def spellings(self) -> list[dict[str, str]]:
+        """Each tag as the file writes it, and as the code that it stands for, which is what a TMX file has."""
+        if not self._nodes:
+            return [{}]
+        ends = {end: f"</{name_of(self._nodes[end.replace('/', '')])}>" for end in self._ends}
+        as_xml = {tag: _as_xml(node) for tag, node in self._nodes.items()} | ends
+        as_code = {tag: _as_code(node) for tag, node in self._nodes.items()}
+        has_codes = not ends and list(as_code.values()).count(UNNAMED_PLACEHOLDER) < 2  # or their order is not known
+        return [as_xml, as_code] if has_codes else [as_xml]
+
     def rebuilt(self, translation: str) -> Element:
         """An element that has the translation as its content. Raises InputError unless all tags are there and nest."""
         if any(name_of(node) == "sm" and node.get("translate") == "no" for node in self._nodes.values()):
@@ -92,6 +104,16 @@ class Inline:
                 element.text = text
                 opened.append((tag, element))
         return root
+
+
+def _as_xml(node: Element) -> str:
+    """Only the start tag of a container."""
+    xml = _NAMESPACE.sub("", etree.tostring(node, encoding="unicode", with_tail=False))
+    return xml[: xml.index(">") + 1] if _is_container(node) else xml
+
+
+def _as_code(node: Element) -> str:
+    return node.text or node.get("equiv-text") or node.get("equiv") or UNNAMED_PLACEHOLDER
 
 
 def _kind_and_pair(node: Element) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """What the formats have in common: strings that await a translation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sgnmt_py.localisation.plurals import Count
@@ -16,6 +16,8 @@ class Message:
     fill: Callable[[str], None]
     count: Count | None = None
     is_printf: bool = False  # whether each `%` starts a directive
+    serves_several_forms: bool = False  # as the English plural does in Polish
+    spellings: Sequence[Mapping[str, str]] = ({},)  # each way in which a translation memory may write its tags
 
 
 class Format(ABC):

@@ -81,7 +81,9 @@ def _messages(unit: Any, rule: PluralRule | None) -> Iterator[Message]:
     for form, (text, count) in enumerate(sources):
         if not targets[form]:
             form_name = f"{name}, form {form}" if unit.hasplural() else name
-            yield Message(form_name, str(text), partial(_fill, unit, form, len(sources)), count, is_printf)
+            serves_several_forms = sum(other == text for other, _ in sources) > 1
+            fill = partial(_fill, unit, form, len(sources))
+            yield Message(form_name, str(text), fill, count, is_printf, serves_several_forms)
 
 
 def _targets(unit: Any, forms: int) -> list[str]:

@@ -66,11 +66,11 @@ class Attempt:
         if self._count:
             text = self._count.put_back(text)
         text = re.sub(f"%{_STAND_IN}", lambda found: self._directives.get(found[0], found[0]), text)
-        _check_placeholders(self._message, text)
+        check_placeholders(self._message, text)
         return with_margins_of(self._message.text, text)
 
 
-def _check_placeholders(message: Message, translation: str) -> None:
+def check_placeholders(message: Message, translation: str) -> None:
     wanted, found = (_placeholders(text, message.is_printf) for text in (message.text, translation))
     if added := Counter(found) - Counter(wanted):
         raise InputError(f"its translation has {', '.join(added)} once too often")

@@ -9,6 +9,7 @@ from functools import partial
 
 from lxml import etree
 
+from sgnmt_py.alignment.tmx import XML_LANG
 from sgnmt_py.errors import InputError
 from sgnmt_py.localisation.inline import Element, Inline, inherited, name_of
 from sgnmt_py.localisation.languages import agree
@@ -19,7 +20,6 @@ _FINISHED = ("translated", "reviewed", "final", "signed-off")
 _FOR_REVIEW = "needs-review-translation"
 _SUBSTATE_FOR_REVIEW = "sgnmt:needs-review"
 _PROLOGUE = re.compile(r"\ufeff?(<\?xml\s[^>]*>\s*)?")
-_XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,8 @@ class Xliff(Format):
                     segment.part.set(self._attributes[1], trg_lang.replace("_", "-"))
                 inline = Inline(segment.source)
                 name = f"line {segment.source.sourceline}"
-                messages.append(Message(name, inline.text, partial(self._fill, segment, inline)))
+                fill = partial(self._fill, segment, inline)
+                messages.append(Message(name, inline.text, fill, spellings=inline.spellings()))
         if messages and not (trg_lang or self._is_first_version or self._root.get("trgLang")):
             raise InputError("XLIFF 2 must name its target language: give it a trgLang")
         return messages
@@ -180,7 +181,7 @@ def _whole_target(segment: _Segment) -> Element:
     target = unit.find("{*}target")
     if target is None:
         target = unit.makeelement(source.tag.removesuffix(name_of(source)) + "target")
-        target.attrib.update({name: value for name, value in source.items() if name != _XML_LANG})
+        target.attrib.update({name: value for name, value in source.items() if name != XML_LANG})
         previous = source.getprevious()
         source.addnext(target)
         target.tail = source.tail

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from text_toys import Scripted, by_table
 
-from sgnmt_py.decoder import Decoder
+from sgnmt_py import Constraints, Decoder, Glossary, Tm
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.localisation.catalogue import Catalogue
 
@@ -40,10 +40,12 @@ def plural(singular, many, first=""):
 
 @pytest.fixture
 def fill(tmp_path):
-    def fill(content, model=None):
+    def fill(content, model=None, memory=None, glossary=None):
         (tmp_path / "in.po").write_bytes(content if isinstance(content, bytes) else content.encode())
         catalogue = Catalogue(tmp_path / "in.po")
-        filling = catalogue.fill(Decoder([model or by_table(WORDS)], beam=1, threads=1))
+        predictors = [model or by_table(WORDS), *([Tm(memory.items())] if memory else [])]
+        constraints = glossary and Constraints(glossary=Glossary(glossary))
+        filling = catalogue.fill(Decoder(predictors, constraints=constraints, beam=1, threads=1))
         catalogue.write(tmp_path / "out.po")
         return (tmp_path / "out.po").read_bytes(), filling
 
@@ -249,3 +251,38 @@ def test_a_second_run_does_not_undo_a_review(fill, tmp_path):
         fill(header() + entry("Open"))
     assert (tmp_path / "out.po").read_bytes() == reviewed
     assert targets(fill(reviewed + entry("Save").encode())[0]) == ["Offen", "Sichern"]
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "translation"),
+    [
+        ("Open %s at %d%%", "c-format", "%s bei %d %% öffnen"),
+        ("Open %s at %d", "c-format", "%s bei %d öffnen."),
+        ("&Open file", "", "Datei ö&ffnen"),
+        ("Open <b>%1</b>", "", "<b>%1</b> &amp; mehr"),
+        ("Save  file", "", "Ablegen"),
+    ],
+)
+def test_an_exact_match_comes_back_as_it_is(fill, source, flags, translation):
+    content, filling = fill(header() + entry(f" {source}\n", flags), memory={source: translation})
+    assert (targets(content), filling.filled) == ([f" {translation}\n"], 1)
+
+
+def test_an_exact_match_is_wrapped_as_its_source_is(fill):
+    source = "Open the file %s and all of the files that\nare beside it"
+    memory = {source: "Öffnet %s und alles daneben"}
+    assert targets(fill(header() + entry(source, "c-format"), memory=memory)[0]) == ["Öffnet %s und\nalles daneben"]
+
+
+def test_an_exact_match_gives_only_a_plural_form_that_has_its_own_source(fill):
+    memory = {"%d file": "%d Akte", "%d files": "%d Akten"}
+    assert targets(fill(header() + plural("%d file", "%d files"), memory=memory)[0]) == [["%d Akte", "%d Akten"]]
+    russian = header(RUSSIAN) + plural("%d file", "%d files")
+    assert targets(fill(russian, memory=memory)[0]) == targets(fill(russian)[0])
+
+
+def test_an_exact_match_that_lacks_a_placeholder_or_a_term_is_set_aside(fill):
+    content = header() + entry("Open file %s", "c-format")
+    assert targets(fill(content, memory={"Open file %s": "Los"})[0]) == ["Offen Datei %s"]
+    [target] = targets(fill(content, memory={"Open file %s": "Los %s"}, glossary={"file": "Datei"})[0])
+    assert "Datei" in target

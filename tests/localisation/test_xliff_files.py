@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from text_toys import by_table
 
-from sgnmt_py.decoder import Decoder
+from sgnmt_py import Decoder, Tm
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.localisation.catalogue import Catalogue
 
@@ -35,10 +35,11 @@ def unit(source, more="", attributes=""):
 def fill(tmp_path_factory):
     path = tmp_path_factory.mktemp("xliff") / "in.xlf"
 
-    def fill(content, reverse=False, encoding="utf-8"):
+    def fill(content, reverse=False, encoding="utf-8", memory=None):
         path.write_bytes(content.encode(encoding))
         catalogue = Catalogue(path)
-        filling = catalogue.fill(Decoder([by_table(WORDS, reverse)], beam=1, threads=1))
+        predictors = [by_table(WORDS, reverse), *([Tm(memory.items())] if memory else [])]
+        filling = catalogue.fill(Decoder(predictors, beam=1, threads=1))
         return catalogue.content().decode(encoding), filling
 
     return fill
@@ -220,3 +221,21 @@ def test_a_second_run_does_not_undo_a_review(fill, tmp_path, content):
     output.write_text(re.sub(r' state="[^"]*"', ' state="translated"', filled))
     with pytest.raises(SetupError, match="such as 'Offen'"):
         Catalogue(source).write(output)
+
+
+START, END = '<bpt id="1">&lt;b&gt;</bpt>', '<ept id="1">&lt;/b&gt;</ept>'
+GROUPS = '<g id="1">Open</g> <g id="2">file</g>', '<g id="2">Akte</g> <g id="1">auf</g>'
+
+
+@pytest.mark.parametrize(
+    ("source", "known", "expected"),
+    [
+        (GROUPS[0], GROUPS, GROUPS[1]),
+        (f"Open {START}file{END}", ("Open <b>file</b>", "<b>Akte</b> auf"), f"{START}Akte{END} auf"),
+        ('Open <ph id="1">%s</ph>', ("Open %s", "%s auf"), '<ph id="1">%s</ph> auf'),
+        ('Open <x id="1"/>', ("Open {x}", "{x} auf"), '<x id="1"/> auf'),
+        ("Open %#@files@", ("Open %#@files@", "%#@files@ auf"), "%#@files@ auf"),
+    ],
+)
+def test_an_exact_match_comes_back_with_the_files_own_tags(fill, source, known, expected):
+    assert target_of(fill(first_version(part(unit(source))), memory=dict([known]))[0]) == expected

@@ -14,6 +14,7 @@ from sgnmt_py.neural.families.folder import read_json, reading
 
 SPACE = "▁"
 CACHED_WORDS = 1 << 17
+_CACHED_CUTS = 1 << 12  # the common words. With more, each new word would grow a server for hours
 _LONGEST_CACHED_WORD = 40  # text without spaces would fill the cache with whole sentences
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _CONTROL = re.compile(
@@ -154,7 +155,7 @@ def _from_specification(specification: dict[str, Any]) -> Tokeniser:
 
     piece_model = tokenizer.model
 
-    @lru_cache(CACHED_WORDS)
+    @lru_cache(_CACHED_CUTS)
     def cut_word(word: str) -> tuple[str, ...]:
         """Asks the model of pieces directly, which takes half the time of the whole tokeniser."""
         tokens = piece_model.tokenize(SPACE + word)

@@ -112,3 +112,14 @@ def test_the_terms_of_wmt25_are_found(data):
     records = list(map(json.loads, lines))
     hits = [bool(found([pair], record["en"])) for record in records for pair in record["proper"].items()]
     assert sum(hits) >= 0.97 * len(hits)
+
+
+def test_the_terms_of_wmt25_are_found_among_their_sentences_other_terms(data):
+    """An entry may give way to a longer or closer one, but then that one's translation holds its own."""
+    lines = (data / "terminology" / "wmt25" / "full_data.ende.jsonl").read_text(encoding="utf-8").splitlines()
+    hits = []
+    for record in map(json.loads, lines):
+        matches = Glossary(record["proper"]).for_languages("en", "de").matches(record["en"])
+        required = "\n".join(target for match in matches for target in match.targets)
+        hits += [term[0].upper() + term[1:] in required or term in required for term in record["proper"].values()]
+    assert sum(hits) >= 0.97 * len(hits)

@@ -1,8 +1,11 @@
 """Simulated constraints (Li et al. 2019): right ones, ones with mistakes, and ones made from the source alone."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from itertools import groupby
 from random import Random
 
 from sgnmt_py.constraints.phrases import Constraint, Phrase, is_word_character, occurrences
@@ -10,23 +13,59 @@ from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.files import PathLike, read_lines
 
 CONSTRAINTS = 5
-_JOINED = re.compile(r"w+(?:[-'’]w+)*")
+# This reads a text's shape, in which `w` is a word character and `u` a letter of a script without spaces.
+_RUN = re.compile(r"w+(?:[-'’]w+)*|u+")
 _ROW = re.compile(r"\s*(\S+)\s+(\S+)\s+([1-9][0-9]{0,17})\s*")
 
 
+@cache
+def is_unspaced_letter(character: str) -> bool:
+    """Whether it is a letter, accent or digit of a script that puts no spaces between words, such as Chinese."""
+    return unicodedata.category(character)[0] in "LMN" and not is_word_character(character)
+
+
 class _Shapes(dict[int, str]):
-    """For `str.translate`: writes every word character as `w`, so that a pattern can find words by our definition."""
+    """For `str.translate`: writes a text's shape, so that a pattern can find words by our definition."""
 
     def __missing__(self, code: int) -> str:
-        return self.setdefault(code, "w" if is_word_character(chr(code)) else chr(code))
+        character = chr(code)
+        shape = "u" if is_unspaced_letter(character) else "w" if is_word_character(character) else character
+        return self.setdefault(code, shape)
 
 
 _SHAPES = _Shapes()
 
 
 def words_of(text: str) -> list[str]:
-    """Runs of letters and digits, with any hyphens and apostrophes between them."""
-    return [text[run.start() : run.end()] for run in _JOINED.finditer(text.translate(_SHAPES))]
+    """Runs of letters and digits, with any hyphens and apostrophes between them. ICU splits those without spaces."""
+    words = []
+    for run in _RUN.finditer(text.translate(_SHAPES)):
+        letters = text[run.start() : run.end()]
+        words += _dictionary_words(letters) if run[0].startswith("u") else [letters]
+    return words
+
+
+def with_boundaries(text: str, mark: str) -> str:
+    """The text with `mark` between the words that no space or punctuation separates, as in Chinese."""
+    parts = []
+    for is_unspaced, characters in groupby(text, is_unspaced_letter):
+        run = "".join(characters)
+        parts.append(mark.join(_dictionary_words(run)) if is_unspaced else run)
+    return "".join(parts)
+
+
+def _dictionary_words(letters: str) -> list[str]:
+    from icu4py.breakers import WordBreaker
+
+    return list(WordBreaker(letters, "und"))  # ICU chooses its dictionary by the script, whatever the language
+
+
+def _splitter(language: str) -> Callable[[str], list[str]]:
+    """Gives the tokens to align: those of Moses, unless the line has a script in which Moses finds no words."""
+    from sgnmt_py.alignment.text import corpus_tokeniser
+
+    moses = corpus_tokeniser(language)
+    return lambda line: words_of(line) if any(map(is_unspaced_letter, line)) else moses(line)
 
 
 def word_counts(texts: Iterable[str]) -> Counter[str]:
@@ -67,12 +106,13 @@ class WordTable:
     def aligned(
         cls, pairs: Sequence[tuple[str, str]], languages: tuple[str, str], pharaoh: Sequence[PathLike], count: int
     ) -> "WordTable":
-        """Pharaoh files number the words between spaces. Without them, Moses tokens are aligned."""
+        """Pharaoh files number the words between spaces. Without them, our aligner links the words."""
         from sgnmt_py.alignment.links import align
-        from sgnmt_py.alignment.text import tokenise_pairs
+        from sgnmt_py.alignment.text import Text
 
-        source_language, target_language = (None, None) if pharaoh else languages
-        source, target = tokenise_pairs(pairs, source_language, target_language)
+        split_source, split_target = (str.split if pharaoh else _splitter(language) for language in languages)
+        source = Text.of(split_source(line) for line, _ in pairs)
+        target = Text.of(split_target(line) for _, line in pairs)
         links = align(source, target, pharaoh)
         source_words = [words_of(token) for token in source.words]
         target_words = [words_of(token) for token in target.words]

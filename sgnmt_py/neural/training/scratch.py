@@ -7,6 +7,7 @@ from pathlib import Path
 import sentencepiece
 import torch
 
+from sgnmt_py.constraints.scenarios import with_boundaries
 from sgnmt_py.errors import InputError
 from sgnmt_py.neural.checkpoint import with_tensors
 from sgnmt_py.neural.description import Values
@@ -15,6 +16,7 @@ from sgnmt_py.neural.reading import Checkpoint, assemble
 from sgnmt_py.neural.saved import write_atomically, write_json
 from sgnmt_py.neural.training.options import TrainingOptions
 
+_BOUNDARY = "\ue000"  # no piece spans it, so a hint has the same pieces alone as in a sentence without spaces
 _MOST_SENTENCES = 1_000_000  # for learning the vocabulary
 
 
@@ -27,9 +29,13 @@ class _RandomWeights(BlankWeights):
 def write_vocabulary(folder: Path, pairs: Sequence[tuple[str, str]], options: TrainingOptions) -> None:
     """Learn pieces for both languages, and write them with the config that they belong to."""
     sentences, model = [side for pair in pairs for side in pair], io.BytesIO()
+    sample = sentences[:: 2 * (len(pairs) // _MOST_SENTENCES) + 1]
+    if options.memory:
+        sample = [with_boundaries(sentence, _BOUNDARY) for sentence in sample]
     try:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(sentences[:: 2 * (len(pairs) // _MOST_SENTENCES) + 1]),
+            sentence_iterator=iter(sample),
+            pretokenization_delimiter=_BOUNDARY if options.memory else "",
             model_writer=model,
             vocab_size=options.vocabulary_size,
             hard_vocab_limit=False,

@@ -29,7 +29,7 @@ from sgnmt_py.neural.families.folder import (
     model_files,
     reading,
 )
-from sgnmt_py.neural.training.options import MEMORIES
+from sgnmt_py.neural.training.options import ALL_MEMORIES
 from sgnmt_py.saving import FileDraft
 from sgnmt_py.saving.writing import writing
 
@@ -58,8 +58,8 @@ class Manifest:
         if fields.get("format_version", 0) not in READABLE_VERSIONS:
             raise fields.refusal("format_version", f"a version up to {FORMAT_VERSION}")
         manifest = Manifest(**{name: fields.get(name, empty) for name, empty in vars(Manifest()).items()})
-        if manifest.memory not in ("", *MEMORIES):
-            raise fields.refusal("memory", "one of " + ", ".join(MEMORIES))
+        if manifest.memory not in ("", *ALL_MEMORIES):
+            raise fields.refusal("memory", "one of " + ", ".join(ALL_MEMORIES))
         if not all(isinstance(name, str) for name in manifest.tied.values()):
             raise fields.refusal("tied", "a table of names")
         return manifest

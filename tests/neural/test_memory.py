@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from tiny_models import ENGLISH, GERMAN, LANGUAGES, tiny_model
@@ -13,12 +14,12 @@ from sgnmt_py import Cmem, Constraints, Decoder, Forced, Fst, Lattice, Nmt, Sent
 from sgnmt_py.cli.main import main
 from sgnmt_py.neural import saved
 from sgnmt_py.neural.checkpoint import load_checkpoint
-from sgnmt_py.neural.memory.slots import NULL_SLOT, Slots
-from sgnmt_py.neural.memory.weights import with_new_memory
+from sgnmt_py.neural.memory.slots import NULL_SLOT, Masking, Slots
+from sgnmt_py.neural.memory.weights import GATE_HEADS, with_new_memory
 from sgnmt_py.neural.nodes import step_for
 from sgnmt_py.neural.training.corpus import Corpus
 from sgnmt_py.neural.training.forward import TrainingKernels, token_scores
-from sgnmt_py.neural.training.options import MEMORIES
+from sgnmt_py.neural.training.options import ALL_MEMORIES, MEMORIES
 from sgnmt_py.predictors.contract import Job
 from sgnmt_py.vocabulary import Vocabulary
 
@@ -26,7 +27,7 @@ SOURCES, TARGETS = [*ENGLISH[:4], "Dvořák runs."], [*GERMAN[:4], "Dvořák lä
 HINTS = [["Hund", "im Park"], ["Katze", "Katze", "Haus"], [], ["Buch"], ["Dvořák"]]
 SENTENCES = [Sentence(source, constraints=hints) for source, hints in zip(SOURCES, HINTS, strict=True)]
 # Every memory on two families, and every other family with one memory.
-CASES = [(family, kind) for family in ("t5", "marian") for kind in MEMORIES]
+CASES = [(family, kind) for family in ("t5", "marian") for kind in ALL_MEMORIES]
 CASES += [(family, MEMORIES[n % 6]) for n, family in enumerate(LANGUAGES) if family not in ("t5", "marian")]
 
 
@@ -45,6 +46,7 @@ def with_memory(tmp_path_factory):
             for name, tensor in saved.named_tensors(description)[0].items():
                 if moved and name.startswith("memory.") and not name.endswith("scale"):
                     tensor += 4 if name == "memory.integrator.bias" else 0.1 * torch.randn_like(tensor)
+                    tensor -= 4 if "published" in kind and name.endswith("own_gate.bias") else 0
                     tensor *= 2 if "copy" in kind and "integrator" in name else 1
             folder.mkdir()
             src_lang, trg_lang = (language or "" for language in LANGUAGES[family])
@@ -87,7 +89,108 @@ def test_no_constraints_change_nothing_and_a_new_memory_changes_little(with_memo
     assert np.abs(change).mean() < 0.03 * -base.mean()
 
 
-@pytest.mark.parametrize("kind", MEMORIES)
+def unit(vectors):
+    return torch.nn.functional.rms_norm(vectors, vectors.shape[-1:])
+
+
+def applied(linear, vectors):
+    return torch.nn.functional.linear(vectors, linear.weight, linear.bias)
+
+
+class Paper:
+    """Scores of `Ein Hund Hund` with the hint `Hund`, by Transformers and the paper's equations."""
+
+    def __init__(self, folder):
+        self.model = load_checkpoint(str(folder))
+        self.network = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder.parent / "marian").eval()
+        vocabulary = self.model.vocabulary
+        self.integrator = self.model.description.memory.integrator
+        self.source = torch.tensor([vocabulary.encode_source("A dog.")])
+        self.target = torch.tensor([*vocabulary.encode("Ein Hund Hund"), vocabulary.eos])
+        self.inputs = torch.tensor([[*self.model.decoder_start, *self.target[:-1]]])
+        self.hint = torch.tensor(vocabulary.spell("Hund"))
+        self.slots = unit(self.model.description.decoder.embedding[self.hint])
+        self.in_view = len(vocabulary.encode("Ein Hund"))  # steps, after which the hint is masked
+        decoder = Decoder([Cmem(folder, precision="float32"), Forced(["Ein Hund Hund"])], threads=1)
+        (result,) = decoder.decode([Sentence("A dog.", constraints=["Hund"])])
+        self.ours = result.hypotheses[0].token_scores["cmem"]
+
+    def states(self):
+        return self.network.model(self.source, decoder_input_ids=self.inputs).last_hidden_state[0]
+
+    def probabilities(self, states):
+        logits = applied(self.model.description.output, states)
+        logits[:, list(self.model.description.outside_softmax)] = -torch.inf
+        return logits.softmax(1)
+
+    def check(self, probabilities):
+        expected = probabilities.gather(1, self.target[:, None])[:, 0].log()
+        assert self.ours == pytest.approx(expected.tolist(), abs=1e-3)
+
+
+@torch.no_grad()
+def test_the_published_gate_is_equation_5(with_memory):
+    paper = Paper(with_memory("marian", "published-shallow-gate"))
+    gate, states = paper.integrator, paper.states()
+    keys, values = applied(gate.keys_values, paper.slots).unflatten(1, (2, GATE_HEADS, -1)).permute(1, 2, 0, 3)
+    queries = applied(gate.queries, unit(states)).unflatten(1, (GATE_HEADS, -1)).transpose(0, 1)
+    read = torch.nn.functional.scaled_dot_product_attention(queries, keys, values).transpose(0, 1).flatten(1)
+    read[paper.in_view :] = 0
+    kept = (applied(gate.own_gate, unit(states)) + applied(gate.read_gate, read)).sigmoid()
+    paper.check(paper.probabilities(kept * states + (1 - kept) * applied(gate.leave, read) * gate.scale))
+
+
+@torch.no_grad()
+def test_the_published_copy_is_equation_7(with_memory):
+    paper = Paper(with_memory("marian", "published-shallow-copy"))
+    copy, states = paper.integrator, paper.states()
+    queries = applied(copy.queries, unit(states)).chunk(2, 1)
+    keys = applied(copy.keys, paper.slots).chunk(2, 1)
+    attention = (queries[0] @ keys[0].T / 8).softmax(1)
+    copying = ((attention * (queries[1] @ keys[1].T / 8)).sum(1, keepdim=True) - 5).sigmoid()
+    copying[paper.in_view :] = 0
+    paper.check(((1 - copying) * paper.probabilities(states)).index_add(1, paper.hint, copying * attention))
+
+
+@torch.no_grad()
+def test_the_published_self_attention_is_equation_8(with_memory):
+    paper = Paper(with_memory("marian", "published-shallow-attn"))
+    length = len(paper.target)
+    sees_slots = (torch.arange(length) < paper.in_view)[:, None].expand(-1, len(paper.slots))
+    mask = torch.cat([torch.ones(length, length).tril().bool(), sees_slots], 1)
+
+    def with_slots(layer, arguments, output):
+        both = torch.cat([arguments[0][0], paper.slots])
+        parts = layer.q_proj(both[:length]), layer.k_proj(both), layer.v_proj(both)
+        heads = (part.unflatten(1, (layer.num_heads, -1)).transpose(0, 1) for part in parts)
+        read = torch.nn.functional.scaled_dot_product_attention(*heads, mask)
+        return layer.out_proj(read.transpose(0, 1).flatten(1))[None], None
+
+    for layer in paper.network.model.decoder.layers:
+        layer.self_attn.register_forward_hook(with_slots)
+    paper.check(paper.probabilities(paper.states()))
+
+
+@pytest.mark.parametrize(("kind", "is_exact"), [("published-shallow-copy", True), ("shallow-copy", False)])
+def test_only_a_published_memory_is_trained_on_all_its_hints_by_the_true_gradient(with_memory, kind, is_exact):
+    model = load_checkpoint(str(with_memory("marian", kind)))
+    corpus = Corpus(list(zip(SOURCES, TARGETS, strict=True)), [HINTS], model, 256)
+    shown = {len(example.constraints) for example in corpus.drawn([1] * 50, [0])}
+    assert shown == ({3} if is_exact else {0, 1, 2, 3})
+
+    def total():
+        return token_scores(model, TrainingKernels(torch.device("cpu"), torch.float32), corpus._examples[0]).sum()
+
+    bias = model.description.output.bias.requires_grad_()
+    step = torch.zeros_like(bias).index_fill(0, torch.tensor(model.vocabulary.spell("Hund")), 0.01)
+    before = total()
+    predicted = torch.autograd.grad(before, bias)[0] @ step
+    with torch.no_grad():
+        bias += step
+        assert (float(total() - before) == pytest.approx(float(predicted), rel=0.03)) == is_exact
+
+
+@pytest.mark.parametrize("kind", ALL_MEMORIES)
 def test_output_does_not_depend_on_the_batch(with_memory, kind):
     def translations(model, **options):
         results = Decoder([model], threads=1, **options).decode(SENTENCES)
@@ -97,7 +200,7 @@ def test_output_does_not_depend_on_the_batch(with_memory, kind):
     assert translations(model, batch_size=1) == translations(model)
 
 
-@pytest.mark.parametrize("kind", ["shallow-copy", "deep-copy", "shallow-gate"])
+@pytest.mark.parametrize("kind", ["shallow-copy", "deep-copy", "shallow-gate", "published-shallow-copy"])
 @pytest.mark.parametrize("precision", ["float32", "int8"])
 def test_proposals_bound_every_token_that_they_leave_out(with_memory, kind, precision):
     model = Cmem(with_memory("t5", kind), precision=precision)
@@ -136,16 +239,18 @@ def test_masking_equals_brute_force(constraints, prefix):
     vocabulary.size = 4
     table = np.array([[0, 0, 0, 0], *([place, 0, place, token] for place, token in enumerate(prefix))])
     step = step_for(table, np.array([len(prefix)]), np.zeros(1, int), np.ones(1, int))
-    expected, slot = [NULL_SLOT], 1
+    expected, unproduced, slot = [NULL_SLOT], [NULL_SLOT], 1
     for number, constraint in enumerate(constraints):
         produced = sum(prefix[start:][: len(each)] == each for each in constraint for start in range(len(prefix)))
         for phrase in constraint:
             if produced <= constraints[:number].count(constraint):
+                unproduced += range(slot, slot + len(phrase))
                 expected += [slot + n for n in range(len(phrase)) if prefix[len(prefix) - n :] == phrase[:n]]
             slot += len(phrase)
     slots = Slots([constraints], vocabulary)
-    assert slots.seen(step, table, masked=True)[1].tolist() == expected
-    assert slots.seen(step, table, masked=False)[1].tolist() == list(range(slot))
+    assert slots.seen(step, table, Masking(True, True))[1].tolist() == expected
+    assert slots.seen(step, table, Masking(True, False))[1].tolist() == unproduced
+    assert slots.seen(step, table, Masking(False, False))[1].tolist() == list(range(slot))
 
 
 def test_hints_reach_the_memory_from_every_source_and_leave_the_search_plain(with_memory, tmp_path, capsys):

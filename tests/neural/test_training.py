@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -14,8 +15,9 @@ from tiny_models import ENGLISH, GERMAN, LANGUAGES, tiny_model
 
 from sgnmt_py import Cmem, Decoder, Forced, InputError, Nmt, Sentence, SetupError, TrainingOptions, train
 from sgnmt_py.cli.main import main
-from sgnmt_py.neural.training.options import MEMORIES
+from sgnmt_py.neural.training.options import ALL_MEMORIES
 from sgnmt_py.neural.training.softmax import log_softmax_at
+from sgnmt_py.predictors.contract import Job
 
 SOURCES, TARGETS = ENGLISH[:4], GERMAN[:4]
 
@@ -56,7 +58,7 @@ def test_a_fine_tuned_model_loads_without_its_base_and_has_learned(options, tmp_
     assert reference_score(Nmt(tmp_path / "out")) > before / 2
 
 
-@pytest.mark.parametrize("memory", MEMORIES)
+@pytest.mark.parametrize("memory", ALL_MEMORIES)
 def test_a_memory_learns_to_follow_hints_that_the_source_does_not_give(options, tmp_path, memory):
     """From scratch: one source has four translations, and only the hint tells them apart."""
     words = ["Hund", "Katze", "Ball", "Buch"]
@@ -67,9 +69,23 @@ def test_a_memory_learns_to_follow_hints_that_the_source_does_not_give(options, 
         "constraints": write(tmp_path / "hints", chosen),
     }
     sizes = {"from_scratch": True, "nmt_path": "", "model_size": 32, "layers": 1, "vocabulary_size": 40}
-    train(options(memory=memory, steps=90, learning_rate=0.01, memory_learning_rate=0.02, dropout=0, **files, **sizes))
+    rates = {"learning_rate": 0.01, "memory_learning_rate": None if memory == "published-shallow-attn" else 0.02}
+    train(options(memory=memory, steps=90, dropout=0, **rates, **files, **sizes))
     results = Decoder([Cmem(tmp_path / "out")], threads=1).decode([Sentence("the thing", None, [w]) for w in words])
     assert [result.text for result in results] == [f"das {word} hier" for word in words]
+
+
+@pytest.mark.parametrize("family", ["t5", "marian"])
+def test_a_new_attn_memory_favours_its_hints_from_the_start(options, tmp_path, family):
+    base = tiny_model(family, tmp_path / "base")
+    train(options(nmt_path=base, memory="deep-attn", update="memory", steps=1, memory_learning_rate=1e-9))
+    model = Cmem(tmp_path / "out", precision="float32")
+    words = [word for word in dict.fromkeys(" ".join(TARGETS).split()) if word.isalpha()]
+    scorer = model.scorer([model.prepare(Job(1, Sentence("A dog.", None, [word]), 3), None) for word in words])
+    lasts = np.array([model.pieces.spell(word)[-1] for word in words])
+    states = scorer.start()
+    scores = np.array([scorer.score(states, np.full(len(words), piece)) for piece in lasts])  # [pieces, hints]
+    assert (scores.diagonal() - scores.mean(1)).mean() > 0.05
 
 
 def test_a_model_from_scratch_loads_whatever_its_languages_are_called(options, tmp_path):
@@ -174,6 +190,7 @@ def test_a_damaged_model_is_refused(options, tmp_path, fields, tensors, message)
 def test_refusals(options, t5, tmp_path):
     cases = {
         "--update has no effect without --memory": {"update": "memory"},
+        "has no weights of its own": {"memory": "published-shallow-attn", "update": "memory"},
         "--layers has no effect": {"layers": 2},
         "--nmt_path has no effect": {"from_scratch": True},
         "--steps must be from 1": {"steps": 0},

@@ -37,7 +37,7 @@ class MemorySession(Session):
 
     def seen(self, nodes: Ints) -> Ints:
         """The slots that each node sees, in rows that start with the null slot and are filled up with it."""
-        return self.slots.seen_padded(self._nodes.step(nodes), self._nodes.table, self._network.masked)
+        return self.slots.seen_padded(self._nodes.step(nodes), self._nodes.table, self._network.masking)
 
     def log_shares(self, nodes: Ints, seen: Ints) -> Tensor:
         """What a copying memory gives to each of those slots."""

@@ -1,11 +1,13 @@
 """The slots of a batch's memory, and which of them each prefix sees. Training and decoding both use these."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from sgnmt_py.arrays import Ints, compiled, offsets_of, ranges
 from sgnmt_py.constraints.phrases import Constraint
+from sgnmt_py.constraints.scenarios import is_unspaced_letter
 from sgnmt_py.neural.kernels.interface import Step
 from sgnmt_py.neural.nodes import SENTENCE, TOKEN
 from sgnmt_py.vocabulary import Vocabulary
@@ -19,10 +21,27 @@ FIRST_ROW = 1  # slot `s` is this row of the decoder's pools, plus `s`
 _PIECES_AHEAD = 4
 
 
+class Masking(NamedTuple):
+    """Which slots are hidden from a prefix."""
+
+    produced: bool  # those of the constraints that it holds
+    out_of_turn: bool  # those whose phrase's earlier pieces are not its last ones
+
+
 def spelled(constraint: Constraint, vocabulary: Vocabulary) -> Spelled:
-    return tuple(
-        tuple(token for word in phrase.text.split() for token in vocabulary.spell(word)) for phrase in constraint
-    )
+    return tuple(tokens for phrase in constraint for tokens in _spellings(phrase.text, vocabulary))
+
+
+def _spellings(text: str, vocabulary: Vocabulary) -> Spelled:
+    """A phrase follows a space. In a script without spaces it mostly does not, and then its pieces may differ."""
+    first, *others = text.split()
+    rest = tuple(token for word in others for token in vocabulary.spell(word))
+    spaced = vocabulary.spell(first) + rest
+    if not is_unspaced_letter(first[0]):
+        return (spaced,)
+    attached = vocabulary.spell(first, attached=True) + rest
+    differs_by_a_space_alone = spaced[-len(attached) :] == attached
+    return (attached,) if differs_by_a_space_alone else (attached, spaced)
 
 
 def piece_count(constraints: Sequence[Spelled]) -> int:
@@ -55,19 +74,16 @@ class Slots:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def seen(self, step: Step, table: Ints, masked: bool) -> tuple[Ints, Ints]:
-        """How many slots each prefix sees, and those slots, each prefix's led by the null slot.
-
-        If `masked`, it sees only constraints that it has not produced, and of those the pieces that can come next.
-        """
+    def seen(self, step: Step, table: Ints, masking: Masking) -> tuple[Ints, Ints]:
+        """How many slots each prefix sees, and those slots, each prefix's led by the null slot."""
         sentences, prefixes = table[step.nodes, SENTENCE] + 1, table[step.paths, TOKEN]
         most = len(sentences) + int(self.sentence_lengths[sentences].sum())
         layout = self._constraints, self._phrases, self._slots, self._earlier_copies, self.pieces
-        return _seen(sentences, step.path_first, step.path_count, prefixes, *layout, masked, most)
+        return _seen(sentences, step.path_first, step.path_count, prefixes, *layout, *masking, most)
 
-    def seen_padded(self, step: Step, table: Ints, masked: bool) -> Ints:
+    def seen_padded(self, step: Step, table: Ints, masking: Masking) -> Ints:
         """The same with a row for each prefix, filled up with the null slot."""
-        counts, slots = self.seen(step, table, masked)
+        counts, slots = self.seen(step, table, masking)
         padded = np.full((len(counts), counts.max()), NULL_SLOT)
         padded[np.arange(counts.max()) < counts[:, None]] = slots
         return padded
@@ -85,7 +101,7 @@ def _matches(prefix: Ints, end: int, phrase: Ints, length: int) -> bool:
 @compiled
 def _seen(
     sentences: Ints, first: Ints, count: Ints, prefixes: Ints, constraints: Ints, phrases: Ints, slots: Ints,
-    earlier_copies: Ints, pieces: Ints, masked: bool, most: int,
+    earlier_copies: Ints, pieces: Ints, hides_produced: bool, hides_out_of_turn: bool, most: int,
 ) -> tuple[Ints, Ints]:  # fmt: skip
     counts, seen, size = np.empty(len(sentences), np.int64), np.empty(most, np.int64), 0
     for row, sentence in enumerate(sentences):
@@ -99,10 +115,10 @@ def _seen(
                 for end in range(len(phrase), len(prefix) + 1):
                     produced += prefix[end - 1] == phrase[-1] and _matches(prefix, end, phrase, len(phrase))
                 for place in range(len(phrase)):
-                    if not masked or _matches(prefix, len(prefix), phrase, place):
+                    if not hides_out_of_turn or _matches(prefix, len(prefix), phrase, place):
                         seen[size] = slots[number] + place
                         size += 1
-            if masked and produced > earlier_copies[constraint]:
+            if hides_produced and produced > earlier_copies[constraint]:
                 size = constraint_start
         counts[row] = size - row_start
     return counts, seen[:size]

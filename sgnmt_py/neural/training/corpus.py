@@ -13,6 +13,7 @@ from sgnmt_py.constraints.scenarios import CONSTRAINTS, rarest, word_counts
 from sgnmt_py.errors import InputError
 from sgnmt_py.files import read_lines
 from sgnmt_py.neural.memory.slots import MAX_PIECES, Spelled, piece_count, spelled
+from sgnmt_py.neural.memory.weights import PublishedMemory
 from sgnmt_py.neural.reading import Checkpoint
 
 _SHARE_WITH_NONE, _SHARE_WITH_ALL = 0.25, 0.4  # of the examples; the others keep any number of their constraints
@@ -44,6 +45,7 @@ class Corpus:
     ) -> None:
         vocabulary, most = model.vocabulary, min(max_tokens, model.description.max_positions)
         spell = cache(lambda text: spelled((Phrase(tidy(text)),), vocabulary))
+        self._shows_all = isinstance(model.description.memory, PublishedMemory)
         self._examples: list[list[Example]] = []
         lengths = []
         for number, (source_text, target_text) in enumerate(pairs):
@@ -77,11 +79,15 @@ class Corpus:
             yield from self.epoch(budget, [seed, number])
 
     def drawn(self, batch: list[int], seed: Sequence[int]) -> list[Example]:
-        """The examples, each with some of one of its lists of constraints, in random order."""
+        """The examples, each with some of one of its lists of constraints, in random order.
+
+        A published memory is shown the whole list as it is.
+        """
         random, examples = np.random.default_rng(seed), []
         for number in batch:
             example = self._examples[number][random.integers(len(self._examples[number]))]
-            if offered := len(example.constraints):
+            offered = len(example.constraints)
+            if offered and not self._shows_all:
                 draw, some = random.random(), 1 + int(random.integers(offered))
                 kept = 0 if draw < _SHARE_WITH_NONE else offered if draw > 1 - _SHARE_WITH_ALL else some
                 chosen = [example.constraints[place] for place in random.permutation(offered)[:kept]]

@@ -81,12 +81,14 @@ def token_scores(model: Checkpoint, kernels: TrainingKernels, examples: Sequence
     targets = kernels.indices(_joined([example.target for example in examples]))[:, None]
     if not isinstance(network, CopyTransformer):
         return log_softmax_at(logits, targets)[:, 0]
-    seen = slots.seen_padded(plain_step, table, network.masked)[scored]
+    seen = slots.seen_padded(plain_step, table, network.masking)[scored]
     pieces = kernels.indices(slots.pieces[seen])
     own_scores = log_softmax_at(logits, torch.cat([targets, pieces], 1))
     fixed = own_scores.detach()
     assert slot_keys is not None
     log_shares = network.log_shares(states, slot_keys, kernels.indices(seen), fixed[:, 1:])
+    if network.is_published:
+        return mixed(own_scores[:, 0], log_shares, pieces == targets)
     # The model's own distribution learns as if there were no memory, or it would unlearn the words that get copied.
     return mixed(fixed[:, 0], log_shares, pieces == targets) + (own_scores - fixed)[:, 0]
 

@@ -10,6 +10,8 @@ from sgnmt_py.errors import SetupError
 from sgnmt_py.neural.families.defaults import DEFAULT_MODEL
 
 MEMORIES = tuple(f"{encoder}-{part}" for encoder in ("shallow", "deep") for part in ("gate", "copy", "attn"))
+PUBLISHED_MEMORIES = tuple(f"published-{name}" for name in MEMORIES)
+ALL_MEMORIES = MEMORIES + PUBLISHED_MEMORIES
 _HEAD_SIZE = 32
 
 
@@ -32,7 +34,10 @@ class TrainingOptions:
     vocabulary_size: int = _option(8000, "from scratch: the most pieces", int, range=(16, 1 << 18))
     model_size: int = _option(256, "from scratch: the width", int, range=(_HEAD_SIZE, 4096))
     layers: int = _option(3, "from scratch: in the encoder, and in the decoder", int, range=(1, 48))
-    memory: str = _option("", "add a constraint memory: its encoder and integrator", choices=MEMORIES)
+    memory: str = _option(
+        "", "add a constraint memory: shallow- or deep-, then gate, copy or attn; with published- before it, "
+        "in the paper's form", choices=ALL_MEMORIES,
+    )  # fmt: skip
     update: str = _option("all", "which weights to train", choices=("all", "memory"))
     constraints: Sequence[str] = _option(
         (), "files of constraints for the training set, of which each epoch draws one for each sentence "
@@ -46,7 +51,7 @@ class TrainingOptions:
         None, "the peak (default: 0.0005 for T5 and from scratch, else 0.00005)", float, range=(1e-9, 1)
     )
     memory_learning_rate: float | None = _option(
-        None, "the peak for the memory's new weights (default: 0.003 for attn, else 0.001)", float, range=(1e-9, 1)
+        None, "the peak for the memory's new weights (default: 0.001)", float, range=(1e-9, 1)
     )
     dropout: float = _option(0.1, "on what each trained layer adds", float, range=(0, 0.9))
     validate_every: int = _option(200, "steps between validations and checkpoints", int, range=(1, 10**9))
@@ -83,6 +88,8 @@ class TrainingOptions:
         for needed, (present, names) in needs.items():
             if not present and (inert := changed & set(names.split())):
                 raise SetupError(f"--{min(inert)} has no effect without {needed}")
+        if self.memory == "published-shallow-attn" and (self.update == "memory" or self.memory_learning_rate):
+            raise SetupError(f"{self.memory} has no weights of its own: drop --update and --memory_learning_rate")
         if not (self.output_path and self.src_train):
             raise SetupError("training needs --src_train and --output_path")
         if self.model_size % _HEAD_SIZE:

@@ -21,7 +21,8 @@ from sgnmt_py.neural import saved
 from sgnmt_py.neural.checkpoint import load_checkpoint
 from sgnmt_py.neural.families.defaults import DEFAULT_MODEL
 from sgnmt_py.neural.families.folder import model_folder, read_json, reading
-from sgnmt_py.neural.memory.weights import with_new_memory
+from sgnmt_py.neural.memory.priming import prime_attention
+from sgnmt_py.neural.memory.weights import Kind, with_new_memory
 from sgnmt_py.neural.reading import Checkpoint
 from sgnmt_py.neural.training import new_pieces, scratch
 from sgnmt_py.neural.training.corpus import Corpus, constraint_lists
@@ -36,6 +37,7 @@ RECORD, STATE = "training.json", "resume.safetensors"
 _FREE_TO_CHANGE = ("output_path", "device", "threads", "precision")  # when a run resumes
 _FIXED = ("positions", ".scale")
 _WARM_UP_SHARE, _MOST_WARM_UP = 0.1, 4000
+_MEMORY_RATE = 1e-3
 _SECONDS_BETWEEN_REPORTS = 30
 _CHARACTERS_SHOWN = 10
 
@@ -152,6 +154,9 @@ def _starting_model(options: TrainingOptions) -> tuple[Checkpoint, saved.Manifes
         return model, manifest
     description = replace(model.description, memory=None)
     description = with_new_memory(description, options.memory) if options.memory else description
+    kind = Kind.named(options.memory)
+    if kind.integrator == "attn" and not kind.is_published:
+        prime_attention(description)
     return replace(model, description=description), manifest
 
 
@@ -191,7 +196,7 @@ class _Run:
         }
         # T5's weights are about ten times as large as those of the other families.
         usual_rate = options.learning_rate or (5e-4 if model.description.decoder.relative_bias is not None else 5e-5)
-        self._peaks = [usual_rate, options.memory_learning_rate or (3e-3 if options.memory.endswith("attn") else 1e-3)]
+        self._peaks = [usual_rate, options.memory_learning_rate or _MEMORY_RATE]
         groups: list[list[Tensor]] = [[], []]
         for name, weight in self._weights.items():
             groups[name.startswith("memory.") and not name.startswith("memory.encoder.")].append(weight)

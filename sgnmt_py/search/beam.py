@@ -72,10 +72,11 @@ def _search_parts(batch: Batch) -> _Parts:
         row_quotas = banks.row_quotas
         pruning += [*banks.pruning, BankPruning(batch, banks.tracker).prune]
     stop_together = (batch.banks > 1) | (lookahead is not None)
+    margin = threshold.margin if threshold and not spares else np.inf
 
     def listing(live: Hypotheses) -> Candidates:
         groups = live.sentences + batch.size * spares.among(live) if spares else live.sentences
-        return enough_candidates(batch, live, groups, row_quotas)
+        return enough_candidates(batch, live, groups, row_quotas, margin)
 
     return _Parts(listing, ranking, pruning, allocation, batch.extend, stop_together, spares)
 

@@ -14,7 +14,7 @@ _MARGIN_PER_SLOT = 0.1  # and how much further for each slot of the beam
 class OpenThreshold:
     def __init__(self, batch: Batch, unit: float) -> None:
         self._batch = batch
-        self._margin = unit * (_MARGIN + _MARGIN_PER_SLOT * batch.settings.beam)
+        self.margin = unit * (_MARGIN + _MARGIN_PER_SLOT * batch.settings.beam)
 
     @staticmethod
     def of(batch: Batch) -> "OpenThreshold | None":
@@ -30,5 +30,5 @@ class OpenThreshold:
         """`open_threshold`: prune what is far behind the sentence's best, finished or not. An ending costs no work."""
         best = max_of_groups(contest.priorities, contest.sentences, self._batch.size)
         best = np.maximum(best, contest.finished.scores[:, 0])
-        thresholds = best - self._batch.model_scores(np.array(self._margin), contest.length)
+        thresholds = best - self._batch.model_scores(np.array(self.margin), contest.length)
         contest.prune((contest.priorities < thresholds[contest.sentences]) & ~contest.ends)

@@ -11,13 +11,19 @@ from sgnmt_py.search.tree import Hypotheses
 _FIRST_WIDTH_AT_MOST = 16
 
 
-def enough_candidates(batch: Batch, live: Hypotheses, groups: Ints, row_quotas: Ints) -> Candidates:
-    """They include the best `beam` extensions of each group of rows, and each row's best `row_quotas[sentence]`."""
+def enough_candidates(batch: Batch, live: Hypotheses, groups: Ints, row_quotas: Ints, margin: float) -> Candidates:
+    """They include the best `beam` extensions of each group of rows, and each row's best `row_quotas[sentence]`.
+
+    Of the former, those may be missing that are more than `margin` behind their group's best.
+    """
     beam = batch.settings.beam
     width = min(beam + 1, _FIRST_WIDTH_AT_MOST)
     candidates = batch.candidates(live, width)
     while candidates.unlisted_bounds.max() > -np.inf:
         unsure = _could_enter_beam(candidates, groups, beam)
+        if margin < np.inf and unsure.any():
+            best = max_of_groups(candidates.totals, groups[candidates.rows], groups.max() + 1)
+            unsure &= candidates.unlisted_bounds >= best[groups] - margin
         if row_quotas.any():
             quotas = row_quotas[live.sentences]
             unsure |= _could_enter_quota(candidates.totals, candidates.rows, candidates.unlisted_bounds, quotas)

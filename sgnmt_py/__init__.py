@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from sgnmt_py.predictors.ngramc import NgramRewards as NgramRewards
     from sgnmt_py.predictors.nlm import Nlm as Nlm
     from sgnmt_py.predictors.nmt import Nmt as Nmt
+    from sgnmt_py.predictors.residual import Residual as Residual
     from sgnmt_py.predictors.simple import SimplePredictor as SimplePredictor
     from sgnmt_py.predictors.tm import Tm as Tm
     from sgnmt_py.predictors.word_count import WordCount as WordCount
@@ -62,6 +63,7 @@ _MODULES = {
     "Nmt": "predictors.nmt",
     "Predictor": "predictors.contract",
     "Proposal": "predictors.contract",
+    "Residual": "predictors.residual",
     "Result": "sentence",
     "Scope": "predictors.contract",
     "Scorer": "predictors.contract",

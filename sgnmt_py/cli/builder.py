@@ -30,6 +30,7 @@ class PredictorBuilder:
             "kenlm": self._kenlm,
             "ngramc": self._ngramc,
             "tm": self._tm,
+            "residual": self._residual,
             "wc": self._wc,
         }
 
@@ -62,15 +63,18 @@ class PredictorBuilder:
             path = path if own[0] else None
         if not (path or model):
             raise SetupError(f"the predictor {required_by} needs --fst_path or --hiero_path")
-        if not path and model not in self._hieros:
-            from sgnmt_py.hiero.decoder import Hiero
-
-            self._hieros[model] = Hiero(model, self._options.hiero_pop_limit, self._options.hiero_density)
         return {
-            "lattices": path or self._hieros[model],
+            "lattices": path or self._hiero(model),
             "scale": self._next("fst_scale"),
             "feature_weights": self._next("fst_feature_weights"),
         }
+
+    def _hiero(self, path: str) -> Any:
+        if path not in self._hieros:
+            from sgnmt_py.hiero.decoder import Hiero
+
+            self._hieros[path] = Hiero(path, self._options.hiero_pop_limit, self._options.hiero_density)
+        return self._hieros[path]
 
     def _nmt(self) -> Predictor:
         from sgnmt_py.predictors.nmt import Nmt
@@ -199,6 +203,12 @@ class PredictorBuilder:
 
         src_lang, trg_lang = self._languages(True)
         return Tm(self._next("tm_path", "tm"), self._next("tm_trg_path"), src_lang or "en", trg_lang or "de")
+
+    def _residual(self) -> Predictor:
+        from sgnmt_py.predictors.residual import Residual
+
+        path, hiero_path = self._next("residual_path", "residual"), self._options.hiero_path
+        return Residual(path, self._hiero(hiero_path) if hiero_path and self._options.hiero_trust else None)
 
     def _wc(self) -> Predictor:
         from sgnmt_py.predictors.word_count import WordCount

@@ -11,7 +11,7 @@ from sgnmt_py.cli import left_out
 from sgnmt_py.cli.declared import GROUPS, OPTIONS
 from sgnmt_py.cli.declared.neural import NEURAL
 from sgnmt_py.cli.declared.option import boolean
-from sgnmt_py.cli.declared.predictors import HIERO, HIERO_EDITS, ID_REFERENCES, ID_SOURCE, LATTICE_NGRAMS
+from sgnmt_py.cli.declared.predictors import HIERO, HIERO_TRUSTERS, ID_REFERENCES, ID_SOURCE, LATTICE_NGRAMS
 from sgnmt_py.cli.declared.terms import INLINE
 from sgnmt_py.cli.parser import Parser
 from sgnmt_py.errors import SetupError
@@ -53,7 +53,7 @@ class Options:
         if self.preprocessing == "id":
             present += [ID_SOURCE, *[ID_REFERENCES] * present.count("forced")]
         if any(base_name(name) == "hiero_path" for name in self.given):
-            present += [HIERO, *[HIERO_EDITS] * present.count("editfst")]
+            present += [HIERO, *(HIERO_TRUSTERS for kind in present if kind in ("editfst", "residual"))]
         for option in OPTIONS.values():
             readers = sum(kind in option.needs.split(",") for kind in present)
             for use, suffix in enumerate(option.suffixes, 1):

@@ -58,11 +58,12 @@ class Hiero:
         self._target_ids = {word: number for number, word in enumerate(self.model.target_words)}
         # Two predictors that share this decoder ask for the same sentence in turn.
         self.lattice_of: Callable[[str], Lattice] = lru_cache(_REMEMBERED_LATTICES)(self._lattice_of)
+        self.coverage: Callable[[str], float] = lru_cache(_REMEMBERED_LATTICES)(self._coverage)
 
     def _lattice_of(self, text: str) -> Lattice:
         return self.translate(text).lattice
 
-    def coverage(self, text: str) -> float:
+    def _coverage(self, text: str) -> float:
         """The share of the line's pairs of adjacent words that the corpus has, or else of its words.
 
         Stand-ins for placeholders do not count. An imported grammar has no corpus, and covers everything.

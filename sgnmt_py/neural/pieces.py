@@ -1,5 +1,6 @@
 """A model's own pieces as the vocabulary of the search."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -84,6 +85,14 @@ class PieceVocabulary(Vocabulary):
 
     def same_pieces(self, other: Vocabulary) -> bool:
         return isinstance(other, PieceVocabulary) and self._pieces == other._pieces
+
+    def digest(self) -> str:
+        """The same for vocabularies with the `same_pieces`."""
+        return hashlib.sha256("\0".join(self._pieces).encode()).hexdigest()
+
+    def source_pieces(self, text: str) -> list[int]:
+        """Those of the sentence alone, and an end token."""
+        return [*self._source_tokens(text), self.eos]
 
     def encode_source(self, text: str) -> list[int]:
         """All that the encoder reads: the sentence, within any task prefix, language token and end token."""

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sgnmt_py.errors import SetupError
 from sgnmt_py.lattices.labels import WordMap
 from sgnmt_py.lattices.lattice import Automaton, Lattice, failing_alone
@@ -16,7 +18,7 @@ from sgnmt_py.vocabulary import Vocabulary
 EDIT_COST = 7.0
 MAX_EDIT_COST = 1e6
 # Chosen on software text, captions and news.
-_FOREIGN, _FAMILIAR = 0.55, 0.9  # the coverage at which trust begins, and at which it is complete
+_TRUSTED = 0.55, 0.9  # the coverage at which trust begins, and at which it is complete
 
 
 class _Prepared(NamedTuple):
@@ -66,9 +68,7 @@ class EditFst(Predictor):
 
     def trust(self, text: str) -> float:
         """From 0 to 1. It multiplies all scores of this sentence."""
-        if self._coverage is None:
-            return 1.0
-        return float(min(max((self._coverage(text) - _FOREIGN) / (_FAMILIAR - _FOREIGN), 0), 1))
+        return float(np.interp(self._coverage(text), _TRUSTED, (0, 1))) if self._coverage else 1.0
 
     @failing_alone()
     def prepare(self, job: Job, item: Any) -> _Prepared | None:

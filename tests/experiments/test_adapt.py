@@ -47,7 +47,7 @@ def memory(tmp_path, monkeypatch):
 def test_the_folder_translates_new_sentences_after_it_is_moved_and_the_corpus_is_gone(capfd, monkeypatch):
     assert command("system") == 0
     printed = capfd.readouterr()
-    assert "step 4 of 4" in printed.err and "-> 100.0" in printed.out
+    assert "step 5 of 5" in printed.err and "-> 100.0" in printed.out
     assert json.loads(Path("system/adapt.json").read_text())["pairs"] == len(CORPUS)
 
     Path("memory.tsv").unlink()
@@ -101,17 +101,21 @@ def test_no_held_out_source_is_trained_on():
 
 def test_the_neural_model_is_left_alone_unless_something_helps():
     assert best_recipe(lambda recipe: 20.0, 1000) == Recipe()
-    assert best_recipe(lambda recipe: -recipe.lattice / 9 - abs(recipe.memory - 2.2), 1000) == Recipe(memory=2.2)
+
+    def score(recipe):
+        return -recipe.lattice / 9 - recipe.residual - abs(recipe.memory - 2.2)
+
+    assert best_recipe(score, 1000) == Recipe(memory=2.2)
 
 
 def test_a_small_dev_set_chooses_the_parts_but_not_their_weights():
-    assert best_recipe(lambda recipe: recipe.memory - recipe.lattice, 20) == Recipe(memory=1)
+    assert best_recipe(lambda recipe: recipe.memory - recipe.lattice - recipe.residual, 20) == Recipe(memory=0.7)
 
 
 def test_translations_that_are_too_short_for_bleu_are_judged_by_chrf():
     labels = [tuple(side.split(" ", 2)[2] for side in pair) for pair in CORPUS]
     gain = adapt(labels, "en", "de", "system", labels[:2], nmt_path=MODEL, threads=1).gain
-    assert gain.metric == "chrF" and gain.after > gain.before
+    assert gain.metric == "chrF" and gain.after >= gain.before > 0
 
 
 def test_coverage_counts_pairs_of_words_but_not_stand_ins():

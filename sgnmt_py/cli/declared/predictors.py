@@ -6,10 +6,10 @@ from sgnmt_py.cli.values import numbers
 PLUGIN = "a plug-in"
 ID_SOURCE, ID_REFERENCES = "--preprocessing id", "forced (with --preprocessing id)"
 LATTICE_NGRAMS = "ngramc (with no --ngramc_path)"
-HIERO, HIERO_EDITS = "--hiero_path", "editfst (with --hiero_path)"
+HIERO, HIERO_TRUSTERS = "--hiero_path", "editfst or residual (with --hiero_path)"
 _LATTICES = f"fst,editfst,{LATTICE_NGRAMS}"
 _LABELLED = "fst,editfst,forcedlst,kenlm,ngramc,output sfst,output fst,output ngram"
-_PREDICTORS = "nmt, nlm, cmem, fst, editfst, forced, forcedlst, kenlm, ngramc, tm, wc or file.py:Class"
+_PREDICTORS = "nmt, nlm, cmem, fst, editfst, forced, forcedlst, kenlm, ngramc, tm, residual, wc or file.py:Class"
 
 COMBINATION = [
     Option("predictors", _PREDICTORS, comma_list, ["nmt"]),
@@ -19,10 +19,10 @@ COMBINATION = [
 
 LATTICES = [
     Option("fst_path", "%d is the line number; or one file of many lattices", needs=_LATTICES, repeats=True),
-    Option("hiero_path", "make the lattices with this model of `sgnmt hiero`", needs=_LATTICES, repeats=True),
+    Option("hiero_path", "make the lattices with this Hiero model", needs=f"{_LATTICES},residual", repeats=True),
     Option("hiero_pop_limit", "derivations that Hiero tries for each span", int, 200, needs=HIERO),
     Option("hiero_density", "a Hiero lattice's most arcs for each source word", int, 250, needs=HIERO),
-    Option("hiero_trust", "false: editfst counts in full on foreign text too", boolean, True, needs=HIERO_EDITS),
+    Option("hiero_trust", "false: foreign text is steered in full too", boolean, True, needs=HIERO_TRUSTERS),
     Option("edit_cost", "of each token by which editfst's lattice is left", float, 7.0, needs="editfst", repeats=True),
     Option("fst_push", "log gives posteriors, none minus the path cost", str, "log", "log none", "fst", True),
     Option("fst_scale", "multiplies the costs first", float, 1.0, needs=_LATTICES, repeats=True),
@@ -48,5 +48,6 @@ LISTS_AND_MODELS = [
     Option("ngramc_clip", "false: pay every repeat, as SGNMT does", boolean, True, needs="ngramc", repeats=True),
     Option("tm_path", "a translation memory: TMX, TSV, or a file of sources", needs="tm", repeats=True),
     Option("tm_trg_path", "the translations of --tm_path's lines, if it has none", needs="tm", repeats=True),
+    Option("residual_path", "a residual model from `sgnmt adapt`", needs="residual", repeats=True),
     Option("plugin_args", "a plug-in's keywords, as name=value,name=value", needs=PLUGIN, repeats=True),
 ]

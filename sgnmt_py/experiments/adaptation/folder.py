@@ -21,6 +21,9 @@ FORMAT, VERSION = "sgnmt-adapt", 1
 CONFIG = "config.yaml"
 _LABEL, _RECORD, _HIERO = "adapt", "adapt.json", "hiero"
 _SOURCES, _TARGETS = "memory.src.gz", "memory.trg.gz"
+RESIDUAL = "residual.safetensors"
+_FILES = (CONFIG, _SOURCES, _TARGETS, RESIDUAL)
+RESIDUAL_OPTIONS = {"residual_path": f"{OWN_FOLDER}/{RESIDUAL}"}
 HIERO_OPTIONS = {"hiero_path": f"{OWN_FOLDER}/{_HIERO}"}
 MEMORY_OPTIONS = {"tm_path": f"{OWN_FOLDER}/{_SOURCES}", "tm_trg_path": f"{OWN_FOLDER}/{_TARGETS}"}
 
@@ -31,9 +34,9 @@ class Folder(FolderDraft):
     def __init__(self, path: str, inputs: Iterable[str]) -> None:
         entries = set(os.listdir(path)) if os.path.isdir(path) else set()
         is_ours = _RECORD in entries or os.path.isdir(os.path.join(path, hidden_name(_LABEL) + SUFFIX, "new"))
-        if not is_ours and (taken := entries & {CONFIG, _HIERO, _SOURCES, _TARGETS}):
+        if not is_ours and (taken := entries & {_HIERO, *_FILES}):
             raise SetupError(f"{path} has a {min(taken)} that `sgnmt adapt` did not write; choose another --out")
-        names = "|".join((_RECORD, CONFIG, _SOURCES, _TARGETS)).replace(".", r"\.")
+        names = "|".join((_RECORD, *_FILES)).replace(".", r"\.")
         super().__init__(path, "--out", inputs, label=_LABEL, names=names, resumable=True)
         self._notes = self.aside.parent / "steps.json"
         self._steps: dict[str, Any] = {}
@@ -61,9 +64,16 @@ class Folder(FolderDraft):
         self.once(step, lambda: train().save(path))
         return Model.open(path)
 
+    def residual_once(self, learn: Callable[[], bytes]) -> str:
+        """The path of its file, until `finish`."""
+        path = str(self.aside.parent / RESIDUAL)
+        self.once("residual", lambda: write_file(path, [learn()]))
+        return path
+
     def finish(self, model: Model, pairs: Sequence[Pair], config: dict[str, Any], record: dict[str, Any]) -> None:
         shutil.rmtree(self.aside, ignore_errors=True)  # of a run that was stopped here
         model.save(self.aside / _HIERO)
+        self.write(RESIDUAL, [(self.aside.parent / RESIDUAL).read_bytes()])
         self.write(_SOURCES, (f"{source}\n".encode() for source, _ in pairs))
         self.write(_TARGETS, (f"{target}\n".encode() for _, target in pairs))
         self.write(CONFIG, [yaml.safe_dump(config, sort_keys=False, width=sys.maxsize).encode()])

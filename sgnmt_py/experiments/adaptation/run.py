@@ -1,4 +1,4 @@
-"""The steps of adaptation: train Hiero, tune it, choose the system, and save it."""
+"""The steps of adaptation: train Hiero, tune it, learn the residual model, choose the system, and save it."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ from statistics import median
 from sgnmt_py.alignment.pairs import Pair
 from sgnmt_py.decoder import Decoder
 from sgnmt_py.errors import SetupError
-from sgnmt_py.experiments.adaptation.folder import CONFIG, Folder
+from sgnmt_py.experiments.adaptation.folder import CONFIG, RESIDUAL, Folder
 from sgnmt_py.experiments.adaptation.held_out import draw_dev_set, training_pairs
 from sgnmt_py.experiments.adaptation.recipe import Parts, Recipe, best_recipe, fast_hiero
 from sgnmt_py.experiments.bootstrap import estimate
@@ -20,6 +20,7 @@ from sgnmt_py.experiments.corpus import Corpus
 from sgnmt_py.files import PathLike
 from sgnmt_py.hiero.training import Log, train, tuned
 from sgnmt_py.predictors.nmt import Nmt
+from sgnmt_py.predictors.residual.predictor import learned_file
 from sgnmt_py.predictors.tm import Tm
 from sgnmt_py.predictors.tm.memory import checked_pairs
 from sgnmt_py.tuning.metric import Metric
@@ -83,23 +84,26 @@ def adapt(
         if folder.resume(_fingerprint(training, dev, [*neural.values(), *_file_times(nmt.path)])):
             log("taking up a run that was stopped")
 
-        log(f"step 1 of 4: training Hiero on {len(training):,} pairs")
+        log(f"step 1 of 5: training Hiero on {len(training):,} pairs")
         model = folder.model_once("trained", partial(train, training, src_lang, trg_lang, log=log))
-        log(f"step 2 of 4: tuning Hiero on {len(dev):,} pairs")
+        log(f"step 2 of 5: tuning Hiero on {len(dev):,} pairs")
         weights = folder.once("tuned", lambda: tuned(model, dev, _HIERO_ROUNDS, threads, log).weights)
         model = replace(model, weights=weights)
 
-        log("step 3 of 4: choosing the system")
-        tm = Tm(training)
-        recipe, gain = _choose(dev, scorer, Parts(nmt, tm, fast_hiero(model), threads), folder, log)
+        log("step 3 of 5: learning where the pairs differ from the neural model")
+        residual_path = folder.residual_once(partial(learned_file, nmt, training, threads, log))
 
-        log("step 4 of 4: saving it")
+        log("step 4 of 5: choosing the system")
+        tm = Tm(training)
+        recipe, gain = _choose(dev, scorer, Parts(nmt, tm, fast_hiero(model), residual_path, threads), folder, log)
+
+        log("step 5 of 5: saving it")
         if len(training) < len(every_pair):
             log("training Hiero again, with the held-out pairs put back")
             model = replace(train(every_pair, src_lang, trg_lang, log=log), weights=weights)
             tm = Tm(every_pair)
         folder.finish(model, every_pair, recipe.config() | neural, {"pairs": len(every_pair), "gain": asdict(gain)})
-    system = recipe.system(Parts(nmt, tm, fast_hiero(model), threads))
+    system = recipe.system(Parts(nmt, tm, fast_hiero(model), os.path.join(out, RESIDUAL), threads))
     return Adaptation(os.path.join(out, CONFIG), recipe, gain, system.decoder())
 
 

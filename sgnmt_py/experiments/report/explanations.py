@@ -33,6 +33,7 @@ _PREDICTORS = {
     "wc": "Minus the number of tokens. A negative weight makes it a bonus for length.",
     "editfst": "The score of the lattice's closest string, less a cost for each edit that leads there.",
     "tm": "A reward for following the translations of similar sentences in a translation memory.",
+    "residual": "How much likelier the tokens are in a corpus than the neural model expects, as a log.",
     "forcedlst": "The score in an n-best list.",
     "forced": "Allows only the reference, and scores 0.",
     "constraints": "A bonus for each term that is used.",

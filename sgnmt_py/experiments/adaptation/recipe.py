@@ -15,7 +15,6 @@ from sgnmt_py.predictors.residual import Residual
 from sgnmt_py.predictors.tm import Tm
 
 _POP_LIMIT, _DENSITY = 30, 100  # a third of the time of Hiero's defaults, and about as good beside a neural model
-_SEARCH = {"combination_scheme": "length_norm"}  # as for the neural model alone, so there is no word bonus to tune
 _STEP, _MOST_STEPS = 1.5, 6
 _FEWEST_TO_TUNE_ON = 200  # sentences; with fewer, the steps would follow their noise
 
@@ -51,14 +50,14 @@ class Recipe:
             predictors.append(Residual(parts.residual_path, parts.hiero))
         if self.lattice:
             predictors.append(EditFst(parts.hiero, edit_cost=self.edit_cost))
-        return System(predictors, list(self._weights.values()), {**_SEARCH, "threads": parts.threads})
+        return System(predictors, list(self._weights.values()), {**self._search, "threads": parts.threads})
 
     def config(self) -> dict[str, Any]:
         """The options that build the same decoder from the folder, but for the neural model's."""
         config: dict[str, Any] = {
             "predictors": ",".join(self._weights),
             "weights": ",".join(map(str, self._weights.values())),
-            **_SEARCH,
+            **self._search,
             **MEMORY_OPTIONS,
         }
         if self.residual:
@@ -67,6 +66,11 @@ class Recipe:
             config |= HIERO_OPTIONS
             config |= {"hiero_pop_limit": _POP_LIMIT, "hiero_density": _DENSITY, "edit_cost": self.edit_cost}
         return config
+
+    @property
+    def _search(self) -> dict[str, Any]:
+        """Rewards are summed: their mean is highest if the words that earn none are left out."""
+        return {} if self.memory or self.residual or self.lattice else {"combination_scheme": "length_norm"}
 
     @property
     def _weights(self) -> dict[str, float]:

@@ -27,6 +27,7 @@ from sgnmt_py.tuning.metric import Metric
 
 _HIERO_ROUNDS = 2
 _BLEU_ORDER = 4
+_LEAST_LENGTH = 0.75  # of the reference's, in characters
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,10 @@ def _fingerprint(*parts: Sequence[object]) -> str:
     return digest.hexdigest()
 
 
+def _is_short(translation: str, reference: str) -> bool:
+    return len(translation) < _LEAST_LENGTH * len(reference)
+
+
 def _choose(dev: Sequence[Pair], metric: Metric, parts: Parts, folder: Folder, log: Log) -> tuple[Recipe, Gain]:
     sources, targets = zip(*dev, strict=True)
     corpus = Corpus(sources, [targets], on_failure=lambda line, cause: log(f"dev pair {line} fails: {cause}"))
@@ -148,10 +153,16 @@ def _choose(dev: Sequence[Pair], metric: Metric, parts: Parts, folder: Folder, l
         name = str(recipe or "nmt alone")
         system = recipe.system(parts) if recipe else Recipe().system(parts).part([0])
         texts = folder.once(name, lambda: corpus.decode(system).texts)
-        log(f"{metric.name} {metric.corpus_score(texts):5.2f}  {name}")
+        short = sum(map(_is_short, texts, targets))
+        log(f"{metric.name} {metric.corpus_score(texts):5.2f}, {short} too short:  {name}")
         return texts
 
+    def merit(recipe: Recipe) -> float:
+        """A corpus's score hardly minds a few lost clauses, so a translation that is too short counts for nothing."""
+        pairs = zip(translations(recipe), targets, strict=True)
+        return metric.corpus_score(["" if _is_short(*pair) else pair[0] for pair in pairs])
+
     before = estimate(metric, translations(None))
-    recipe = best_recipe(lambda recipe: metric.corpus_score(translations(recipe)), len(dev))
+    recipe = best_recipe(merit, len(dev))
     after = estimate(metric, translations(recipe))
     return recipe, Gain(metric.name, metric.sentences, before.score, after.score, after.p_against(before))

@@ -62,10 +62,9 @@ class Decoder:
         self.vocabulary = shared_vocabulary(predictors)
         self.predictors = [bound(predictor, self.vocabulary) for predictor in predictors]
 
-        self._searcher = Searcher(self.predictors, np.array(weights), labels, self.settings)
-        without_abstainers = search_settings(options, [each for each in predictors if not each.may_abstain])
-        if without_abstainers != self.settings:
-            self._searcher.if_abstained = Searcher(self.predictors, np.array(weights), labels, without_abstainers)
+        self._searcher = _searcher(self.predictors, weights, labels, options)
+        if constraints and constraints.has_banks and listed < len(predictors) and options.search is None:
+            self._searcher.if_unconstrained = _searcher(self.predictors[:-1], weights[:-1], labels, options)
         markup = Markup(copy_patterns) if copy else None
         self._translator = Translator(self._searcher, labels, split_sentences, markup)
         self._scheduler = Scheduler(self._translator.translate, self._searcher, threads, batch_size)
@@ -88,3 +87,13 @@ class Decoder:
 
     def decode_lines(self, lines: list[Line]) -> list[Result]:
         return list(self._scheduler.run_windows([lines]))
+
+
+def _searcher(
+    predictors: Sequence[Predictor], weights: Sequence[float], labels: list[str], options: SearchOptions
+) -> Searcher:
+    searcher = Searcher(predictors, np.array(weights), labels, search_settings(options, predictors))
+    without_abstainers = search_settings(options, [each for each in predictors if not each.may_abstain])
+    if without_abstainers != searcher.settings:
+        searcher.if_abstained = Searcher(predictors, np.array(weights), labels, without_abstainers)
+    return searcher

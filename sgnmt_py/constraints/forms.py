@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import islice, product
 
+from sgnmt_py.constraints.compounds import COMPOUNDING, SHORTEST_PART, is_derivation
 from sgnmt_py.constraints.lemmas import has_own_capital
-from sgnmt_py.constraints.phrases import Constraint, Phrase, tidy
+from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed, tidy
 
-_COMPOUNDING = frozenset({"da", "de", "et", "fi", "hu", "is", "lb", "nb", "nl", "nn", "no", "sv"})
-_SHORTEST_PART = 4  # letters: a shorter word is inside others by chance, as `Rat` is in `Apparat`
+_GERMAN_CONTRACTIONS = {"am": "an", "beim": "bei", "im": "in", "ins": "in", "vom": "von", "zum": "zu", "zur": "zu"}
 _LONGEST_ENDING = 4  # letters that a form may add, which leaves out superlatives and the like
 _MOST_FORMS = 40
 _CACHED_TERMS = 1 << 12
@@ -26,7 +26,7 @@ def forms_of(term: str, language: str | None, compounds: bool = True) -> Constra
         return (Phrase(term),)
     inflected = _inflected(term, language)
     is_compounding = compounds and _joins_compounds(term, language)
-    is_unknown = compounds and len(inflected) == 1 and len(term) >= _SHORTEST_PART  # the model may know its endings
+    is_unknown = compounds and len(inflected) == 1 and len(term) >= SHORTEST_PART  # the model may know its endings
     listed = Phrase(term, stem=is_compounding or is_unknown)
 
     forms = [Phrase(text) for text in inflected[1:]]
@@ -40,6 +40,40 @@ def forms_of(term: str, language: str | None, compounds: bool = True) -> Constra
     stems = [form.text for form in (listed, *forms) if form.stem]
     needed = [form for form in forms if not any(_goes_on(form.text, stem) for stem in stems)]
     return (listed, *(replace(form, is_derived=True) for form in needed))
+
+
+def whole_word_forms(forms: Constraint, language: str | None) -> Constraint:
+    """What the stems among a term's forms stand for, but for compounds."""
+    stems = [form.text for form in as_listed(forms) if form.stem]
+    return tuple(form for stem in stems for form in forms_of(stem, language, compounds=False))
+
+
+def singular_forms(forms: Constraint, language: str | None) -> Constraint:
+    """Those of a German noun that cannot be taken for a plural, as whole words. Other terms keep all their forms."""
+    listed = as_listed(forms)
+    if language != "de" or not all(form.text.istitle() and " " not in form.text for form in listed):
+        return forms
+    singulars = {form.text.lower() + ending for form in listed for ending in ("", "s", "es")}
+    whole = (replace(form, stem=False) for form in (*forms, *whole_word_forms(forms, language)))
+    return tuple(dict.fromkeys(form for form in whole if form.text.lower() in singulars))
+
+
+def is_other_word(word: str, forms: Constraint, language: str | None) -> bool:
+    """Whether it only begins as the term does."""
+    if any(word == form.text for form in (*forms, *whole_word_forms(forms, language))):
+        return False
+    return any(is_derivation(word, form.text, language) for form in forms if form.stem)
+
+
+def agreeing_forms(word: str, language: str | None) -> list[str]:
+    """What an article, adjective or pronoun may become beside another noun, in the same letter case."""
+    lower = word.lower()
+    if language == "de" and (preposition := _GERMAN_CONTRACTIONS.get(lower)):
+        contractions = [short for short, long in _GERMAN_CONTRACTIONS.items() if long == preposition]
+        forms = [*contractions, *(f"{preposition} {article}" for article in _word_forms("der", language))]
+    else:
+        forms = _word_forms(lower, language)[:_MOST_FORMS]
+    return list(dict.fromkeys([word, *(form if word.islower() else form.capitalize() for form in forms)]))
 
 
 def _goes_on(text: str, start: str) -> bool:
@@ -70,7 +104,7 @@ def _separated(verb: str) -> list[Phrase]:
 
 def _joins_compounds(term: str, language: str | None) -> bool:
     is_noun = term[0].isupper() or language != "de"
-    return language in _COMPOUNDING and is_noun and " " not in term and len(term) >= _SHORTEST_PART
+    return language in COMPOUNDING and is_noun and " " not in term and len(term) >= SHORTEST_PART
 
 
 def _inflected(term: str, language: str | None) -> list[str]:
@@ -113,8 +147,8 @@ def _cuts(word: str, language: str | None) -> Iterator[tuple[str, str]]:
     head, hyphen, last_part = word.rpartition("-")
     if last_part:
         yield head + hyphen, last_part
-    if language in _COMPOUNDING:
-        for cut in range(len(head) + _SHORTEST_PART - 1, len(word) - _SHORTEST_PART + 1):
+    if language in COMPOUNDING:
+        for cut in range(len(head) + SHORTEST_PART - 1, len(word) - SHORTEST_PART + 1):
             yield word[:cut], word[cut:].capitalize() if last_part.istitle() else word[cut:]
 
 

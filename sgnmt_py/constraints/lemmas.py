@@ -21,22 +21,27 @@ _INFINITIVE_ENDINGS = {
 
 @cache
 def _has_dictionary(language: str | None) -> bool:
-    from simplemma import is_known
+    import simplemma
 
     try:
-        is_known("a", language or "")
+        simplemma.is_known("a", language or "")
     except ValueError:
         return False
     return True
 
 
+def is_known(word: str, language: str | None) -> bool:
+    """With or without a capital."""
+    import simplemma
+
+    return bool(language and _has_dictionary(language) and simplemma.is_known(word, language))
+
+
 def _listed_form(word: str, language: str | None) -> str | None:
     """The lemma in the dictionary's own letter case, if it knows the word."""
-    from simplemma import is_known, lemmatize
+    from simplemma import lemmatize
 
-    if not (language and _has_dictionary(language) and is_known(word, language)):
-        return None
-    return lemmatize(word, language)
+    return lemmatize(word, language) if language and is_known(word, language) else None
 
 
 @lru_cache(_CACHED_WORDS)

@@ -8,6 +8,8 @@ import numpy as np
 import regex
 
 from sgnmt_py.arrays import Bools, Floats
+from sgnmt_py.constraints.compounds import compound_cuts
+from sgnmt_py.constraints.forms import is_other_word, whole_word_forms
 from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed
 from sgnmt_py.constraints.terms import Term
 from sgnmt_py.documents.copies import Span
@@ -26,14 +28,20 @@ class Gap(NamedTuple):
 
     span: Span
     forms: Constraint
+    is_singular: bool  # whether the source has the term as it is listed, and not as a plural
 
 
 class Draft:
-    """A free translation, with how much each of its words attends to each word of the source."""
+    """A free translation, with how much each of its words attends to each word of the source.
 
-    def __init__(self, text: str, source: SourceWords, attention: Attention) -> None:
+    The parts of a compound count as words.
+    """
+
+    def __init__(self, text: str, source: SourceWords, attention: Attention, language: str | None) -> None:
         self.text = text
-        self.spans = word_spans(text, ())
+        self.language = language
+        cuts = [start + cut for start, end in word_spans(text, ()) for cut in compound_cuts(text[start:end], language)]
+        self.spans = word_spans(text, (), cuts)
         self._source = source
         self._starts = np.array([start for start, _ in self.spans])
         self._links = links_of(source, text, self.spans, attention)  # [words, source words]
@@ -41,6 +49,10 @@ class Draft:
     def within(self, start: int, end: int) -> Bools:
         """[words]: those that start in this stretch of the text."""
         return (start <= self._starts) & (self._starts < end)
+
+    def is_singular(self, term: Term) -> bool:
+        written = self._source.text[term.match.start : term.match.end].lower()
+        return written == term.match.source.lower() and not written.endswith("s")
 
     def shares(self, terms: Sequence[Term]) -> Floats:
         """[words]: the part of each one's attention that goes to the sources of these terms."""
@@ -62,11 +74,15 @@ def without_chance_forms(draft: Draft, terms: Sequence[Term]) -> list[Term]:
         by_chance = "\n".join(
             draft.text[start:end]
             for start, end in words_with(forms, draft.text)
-            if is_doubtful(draft.text[start:end], forms) and shares[draft.within(start, end)].sum() < _CHANCE_SHARE
+            if is_other_word(draft.text[start:end], forms, draft.language)
+            or (is_doubtful(draft.text[start:end], forms) and shares[draft.within(start, end)].sum() < _CHANCE_SHARE)
         )
         listed = [replace(form, stem=False) if form.ends_in(by_chance) else form for form in as_listed(forms)]
         derived = [form for form in forms if form.is_derived and not form.ends_in(by_chance)]
-        narrowed[forms] = (*listed, *(form for form in derived if not _invites_chance(form, draft.text)))
+        lost_stems = tuple(form for form in as_listed(forms) if form not in listed)
+        derived += [form for form in whole_word_forms(lost_stems, draft.language) if form.is_derived]
+        kept = (*listed, *(form for form in derived if not _invites_chance(form, draft.text)))
+        narrowed[forms] = tuple(dict.fromkeys(kept))
     return [term._replace(forms=narrowed[term.forms]) for term in terms]
 
 
@@ -79,7 +95,8 @@ def gaps_in(draft: Draft, terms: Sequence[Term]) -> list[Gap]:
     """In the draft's order. A term whose source the draft does not translate has none."""
     words = [draft.text[start:end] for start, end in draft.spans]
     shares = [draft.shares([term]) for term in terms]
-    available = np.array([min(len(word) / _FULL_WORD, 1.0) * word.isalpha() for word in words])
+    lengths = [end - start for start, end in word_spans(draft.text, ()) for _ in range(draft.within(start, end).sum())]
+    available = np.minimum(np.array(lengths) / _FULL_WORD, 1.0) * [word.isalpha() for word in words]
 
     missing = list(range(len(terms)))
     for forms in dict.fromkeys(term.forms for term in terms):
@@ -97,7 +114,8 @@ def gaps_in(draft: Draft, terms: Sequence[Term]) -> list[Gap]:
         if weights[best] and shares[number][best] >= _LEAST_SHARE:
             first, last = _run_around(best, weights > _NEIGHBOUR_SHARE, words)
             available[first : last + 1] = 0
-            gaps.append(Gap((draft.spans[first][0], draft.spans[last][1]), terms[number].forms))
+            span = draft.spans[first][0], draft.spans[last][1]
+            gaps.append(Gap(span, terms[number].forms, draft.is_singular(terms[number])))
     return sorted(gaps, key=lambda gap: gap.span)
 
 
@@ -113,3 +131,9 @@ def _run_around(centre: int, belongs: Bools, words: list[str]) -> tuple[int, int
         return reached
 
     return farthest(-1), farthest(1)
+
+
+def around(spans: Sequence[Span], text: str) -> list[str]:
+    """The stretches before, between and after them."""
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    return [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]

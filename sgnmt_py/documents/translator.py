@@ -39,7 +39,9 @@ class Translator:
         self._recall = Recall(searcher.predictors, self._planner)
         self._is_open = not any(predictor.restricts for predictor in searcher.predictors)
         model = next((name for name, each in zip(names, searcher.predictors, strict=False) if each.reader), "")
-        self._placer = Placer(self._planner, model, self._attention) if places_terms(searcher, self._planner) else None
+        self._placer = None
+        if places_terms(searcher, self._planner):
+            self._placer = Placer(searcher, self._planner, model, self._attention)
 
     def translate(self, lines: Sequence[Line], cancelled: threading.Event) -> list[Result]:
         results, plans = [], {}
@@ -77,8 +79,7 @@ class Translator:
         divided = [plan for plan in plans if plan.phrases and len(plan.parts) > 1]
         self._search_parts([part for plan in divided for part in share_out(plan, self._searcher)], cancelled)
         if self._placer:
-            parts = [part for plan in plans for part in plan.parts]
-            self._placer.place(parts, lambda lines: self._searcher.search(lines, cancelled))
+            self._placer.place([part for plan in plans for part in plan.parts], cancelled)
 
     def _search_parts(self, parts: list[Part], cancelled: threading.Event) -> None:
         lines = [self._planner.line_to_search(part, with_terms=not self._placer) for part in parts]

@@ -113,6 +113,7 @@ class Constraints(Predictor):
         if enforced:
             job.banks = sum(patterns.pieces) + 1
         forbids = bool(enforced or unwanted)
+        job.is_constrained = forbids
         lattice = None
         if job.lattice and forbids:
             lattice = paths_that_meet(job.lattice.tokens, patterns, enforced, avoided, self._surfaces)

@@ -46,6 +46,8 @@ class Job:
     """How many values `Scorer.progress` can take."""
     required: "list[Constraint] | None" = None
     """The sentence's constraints from all sources, if the decoder has a `Constraints` to gather them."""
+    is_constrained: bool = False
+    """Whether that predictor rules out any output."""
     glossary: "Glossary | None" = None
     """That predictor's, for a model that can be shown the sentence's terms."""
     examples: Callable[[], list[tuple[str, str]]] = list

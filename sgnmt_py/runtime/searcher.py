@@ -3,6 +3,7 @@
 import gc
 import math
 import threading
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
@@ -54,6 +55,8 @@ class Searcher:
         self.settings = settings
         self.if_abstained: Searcher | None = None
         """Searches the sentences on which every predictor that may abstain does."""
+        self.if_unconstrained: Searcher | None = None
+        """Searches the sentences that neither require nor avoid anything. It lacks the last predictor."""
         self.vocabulary = predictors[0].vocabulary
         self.reader = next(filter(None, (predictor.reader for predictor in predictors)), None)
         neural = [predictor for predictor in predictors if predictor.is_neural]
@@ -62,6 +65,7 @@ class Searcher:
         if in_lattice and settings.search == "beam" and "lattice_threshold" in settings.search_rules:
             self.batch_rows *= 2  # the threshold leaves about half of the slots empty
         self._weights = weights
+        self._names = names
         self._applies_constraints = any(each.applies_constraints for each in predictors)
         self._reads_hints = any(each.reads_hints for each in predictors)
         # Lattices come first, then others that restrict, then constraints: each notes in the job what later ones need.
@@ -74,33 +78,47 @@ class Searcher:
         score_weights = np.zeros_like(weights) if self._chooser else weights  # MBR's scores are not the predictors'
         self._respeller = Respeller(predictors, score_weights, names, settings.length_norm, self.reader)
 
+    def restricted_by(self, predictor: Predictor) -> "Searcher":
+        """The same search with one more predictor, whose item comes last and whose score does not count."""
+        predictor.bind(self.vocabulary)
+        return Searcher([*self.predictors, predictor], np.append(self._weights, 0.0), self._names, self.settings)
+
     def search(self, lines: Sequence[Line], cancelled: threading.Event) -> list[Result]:
         """A result for each line, in order."""
         results: dict[int, Result] = {}
-        tasks: dict[int, _Task] = {}
-        rows = 0
-        longest_first = sorted(range(len(lines)), key=lambda number: -len(lines[number].sentence.text))
-        for number in longest_first:
+        waiting: dict[Searcher, dict[int, _Task]] = defaultdict(dict)
+        rows: Counter[Searcher] = Counter()
+
+        def search_waiting(searcher: Searcher) -> None:
+            tasks = waiting.pop(searcher)
+            del rows[searcher]
+            results.update(zip(tasks, searcher._search_within_memory(list(tasks.values()), cancelled), strict=True))
+
+        for number in sorted(range(len(lines)), key=lambda number: -len(lines[number].sentence.text)):
             try:
-                tasks[number] = task = self._prepare(lines[number])
-                beams = task.job.banks if self._search_settings.search in _BEAM_FOR_EACH_BANK else 1
-                rows += self.settings.beam * beams
+                searcher, task = self._routed(self._prepare(lines[number]))
             except InputError as error:
                 results[number] = Result(lines[number].id, "failed", message=str(error))
-            if tasks and (rows >= self.batch_rows or number == longest_first[-1]):
-                for searcher, own in self._by_searcher(tasks).items():
-                    results.update(zip(own, searcher._search_within_memory(list(own.values()), cancelled), strict=True))
-                tasks = {}
-                rows = 0
+                continue
+            waiting[searcher][number] = task
+            rows[searcher] += searcher._rows_for(task)
+            if rows[searcher] >= searcher.batch_rows:
+                search_waiting(searcher)
+        for searcher in list(waiting):
+            search_waiting(searcher)
         return [results[number] for number in range(len(lines))]
 
-    def _by_searcher(self, tasks: dict[int, _Task]) -> dict["Searcher", dict[int, _Task]]:
-        may_abstain = [index for index, each in enumerate(self.predictors) if each.may_abstain]
-        groups: dict[Searcher, dict[int, _Task]] = {}
-        for number, task in tasks.items():
-            all_abstain = all(task.prepared[index] is None for index in may_abstain)
-            groups.setdefault((all_abstain and self.if_abstained) or self, {})[number] = task
-        return groups
+    def _routed(self, task: _Task) -> tuple["Searcher", _Task]:
+        """A sentence is searched as it would be without the predictors that have nothing to say about it."""
+        if self.if_unconstrained and not task.job.is_constrained:
+            return self.if_unconstrained._routed(task._replace(prepared=task.prepared[:-1]))
+        opinions = (prepared for each, prepared in zip(self.predictors, task.prepared, strict=True) if each.may_abstain)
+        if self.if_abstained and all(opinion is None for opinion in opinions):
+            return self.if_abstained, task
+        return self, task
+
+    def _rows_for(self, task: _Task) -> int:
+        return self.settings.beam * (task.job.banks if self._search_settings.search in _BEAM_FOR_EACH_BANK else 1)
 
     def can_prepare(self, line: Line) -> bool:
         """False if, for one, no string of its lattice meets its constraints."""

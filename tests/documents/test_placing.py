@@ -31,7 +31,7 @@ def test_the_gap_is_at_the_occurrence_that_lacks_the_term():
     sizes = [len(model.own_vocabulary.surface(token).strip()) for token in tokens]
     attention = Attention(model.align([(source, tokens)])[0], sizes)
     terms = terms_in(source, Glossary({"dog": "Köter", "hound": "Köter"}))
-    gaps = gaps_in(Draft(draft, SourceWords(Segment([Atom(source)], source)), attention), terms)
+    gaps = gaps_in(Draft(draft, SourceWords(Segment([Atom(source)], source)), attention, "de"), terms)
     assert [draft[slice(*gap.span)] for gap in gaps] == ["Bello"]
 
 
@@ -44,6 +44,9 @@ def test_the_gap_is_at_the_occurrence_that_lacks_the_term():
         ({"seal": "Ring"}, "Bring the seal to the dealer.", " Ring"),
         ({"component": "Teil"}, "The advantage of this component is its price.", " Teil"),
         ({"garden hose": "Gartenschlauch", "pipe": "Schlauch"}, "Connect the garden hose to the pipe.", " Schlauch"),
+        ({"place": "Ort"}, "Favorites, applications, computer places and desktop sessions", "Computer-Orte"),
+        ({"legislation": "Gesetz"}, "I believe this legislation is a step in the right direction.", " dieses Gesetz "),
+        ({"disk": "Medium"}, "Data does not fit on disk.", " Medium"),
         ({"folder": "Mappe"}, "OPEN THE FOLDER NOW", "MAPPE"),
     ],
 )
@@ -53,7 +56,7 @@ def test_the_sentence_survives_its_terms(t5, entries, source, wanted):
 
 def test_a_translation_that_has_its_terms_is_left_alone(t5):
     source = "The doctors thanked the council."
-    [free] = Decoder([t5], beam=10).decode([source])
+    [free] = Decoder([t5]).decode([source])
     result = translated(t5, {"doctor": "Arzt", "council": "Rat"}, source)
     assert result.text == free.text
 

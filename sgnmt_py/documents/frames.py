@@ -1,0 +1,88 @@
+"""A draft with each term in its gap, as a lattice of the ways in which the term and its neighbours can inflect."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count, product
+from typing import Any
+
+from sgnmt_py.constraints.compounds import joined_after, joined_before
+from sgnmt_py.constraints.forms import agreeing_forms, whole_word_forms
+from sgnmt_py.constraints.lemmas import is_lower_case_word, may_be_verb
+from sgnmt_py.constraints.phrases import Constraint, as_listed, occurrences
+from sgnmt_py.documents.gaps import Gap, around
+from sgnmt_py.lattices.lattice import Automaton, Lattice, build_lattice
+from sgnmt_py.lattices.operations import determinise
+from sgnmt_py.lattices.spelling import spell
+from sgnmt_py.predictors.automaton import LatticePredictor
+from sgnmt_py.predictors.contract import Job
+
+_GAP = "\0"
+_AGREEING_WORDS = 2  # before a term: an article and an adjective, if any
+_MOST_WAYS = 200  # to write one word that has several gaps
+
+
+class InFrame(LatticePredictor):
+    """Keeps the search inside the frame that is its item."""
+
+    def prepare(self, job: Job, item: Any) -> Automaton:
+        return self.restrict(job, spell(item, self.vocabulary, verbatim=True))
+
+
+def frame_of(draft: str, gaps: Sequence[Gap], language: str | None) -> Lattice:
+    words = _GAP.join(around([gap.span for gap in gaps], draft.replace(_GAP, ""))).split()
+    terms = (gap.forms for gap in gaps)
+    slots = [_filled(word, terms, language) for word in words]
+    for place in (place for place, word in enumerate(words) if _GAP in word):
+        for neighbour in _agreeing_places(words, place, language):
+            slots[neighbour] = agreeing_forms(words[neighbour], language)
+    return _confusion_network(slots)
+
+
+def _agreeing_places(words: Sequence[str], place: int, language: str | None) -> Iterator[int]:
+    for before in range(place - 1, max(place - _AGREEING_WORDS, 0) - 1, -1):
+        if not words[before].isalpha() or (before and not _is_lower_case(words[before], language)):
+            break
+        yield before
+    if words[place].endswith(",") and place + 1 < len(words) and words[place + 1].isalpha():
+        yield place + 1  # a relative pronoun
+
+
+def _is_lower_case(word: str, language: str | None) -> bool:
+    """The polite `Ihrem` is, too."""
+    return word.islower() or is_lower_case_word(word, language)
+
+
+def _filled(word: str, terms: Iterator[Constraint], language: str | None) -> list[str]:
+    first, *sequels = word.split(_GAP)
+    texts = [first]
+    for sequel in sequels:
+        forms = next(terms)
+        endings = _with_sequel(forms, sequel, language)
+        longer = [text for start, ending in product(texts, endings) for text in _after(start, ending)]
+        texts = [text for text in dict.fromkeys(longer) if occurrences(forms, text)][:_MOST_WAYS] or longer[:1]
+    return texts
+
+
+def _with_sequel(forms: Constraint, sequel: str, language: str | None) -> list[str]:
+    if sequel[:1].isalpha():
+        return [text for form in as_listed(forms) for text in joined_before(form.text, sequel, language)]
+    whole = [*forms, *whole_word_forms(forms, language)]
+    texts = [form.text for form in whole if not (form.joins or form.particle)]
+    if language == "de":
+        texts += [f"zu {form.text}" for form in as_listed(forms) if may_be_verb(form.text, language)]
+    return [text + sequel for text in texts]
+
+
+def _after(start: str, term: str) -> list[str]:
+    return joined_after(start, term) if start[-1:].isalpha() else [start + term]
+
+
+def _confusion_network(slots: Sequence[Sequence[str]]) -> Lattice:
+    inner_states = count(len(slots) + 1)
+    arcs: list[tuple[int, int, str]] = []
+    for place, texts in enumerate(slots):
+        for words in map(str.split, texts):
+            states = [place, *(next(inner_states) for _ in words[1:]), place + 1]
+            arcs += zip(states, states[1:], words, strict=False)
+    sources, targets, labels = zip(*arcs, strict=True)
+    scores = [0.0] * len(arcs)
+    return determinise(build_lattice(sources, targets, range(len(arcs)), scores, [len(slots)], [0.0], words=labels))

@@ -1,0 +1,59 @@
+"""A frame holds the draft with its terms in their gaps, and nothing else."""
+
+import pytest
+
+from sgnmt_py.constraints.compounds import compound_cuts
+from sgnmt_py.constraints.forms import forms_of, is_other_word, singular_forms
+from sgnmt_py.documents.frames import frame_of
+from sgnmt_py.documents.gaps import Gap
+
+
+def strings(draft, terms, language="de"):
+    spans = [(draft.index(own), draft.index(own) + len(own)) for own in terms]
+    gaps = [Gap(span, forms_of(term, language), True) for span, term in zip(spans, terms.values(), strict=True)]
+    return {text for text, _ in frame_of(draft, gaps, language).best_strings(100_000)}
+
+
+def test_only_the_term_and_the_words_that_agree_with_it_change():
+    found = strings("Sie sehen nun den neuen Ordner, der leer ist.", {"Ordner": "Mappe"})
+    assert "Sie sehen nun die neue Mappe, die leer ist." in found
+    assert all(text.startswith("Sie sehen nun ") and text.endswith(" leer ist.") and "Mappe" in text for text in found)
+
+
+@pytest.mark.parametrize(
+    ("draft", "terms", "wanted"),
+    [
+        ("Es ist im Ordner.", {"Ordner": "Mappe"}, "Es ist in der Mappe."),
+        ("Die Aktienansicht fehlt.", {"Aktien": "Freigabe"}, "Die Freigabenansicht fehlt."),
+        ("Das Gartenrohr leckt.", {"rohr": "Schlauch"}, "Der Gartenschlauch leckt."),
+        ("Das Hausrohr leckt.", {"Haus": "Garten", "rohr": "Schlauch"}, "Der Gartenschlauch leckt."),
+        ("um ihn „sehen“", {"sehen": "vor Ort"}, "um ihn „vor Ort“"),
+        ("um ihn anzusehen", {"anzusehen": "treffen"}, "um ihn zu treffen"),
+    ],
+)
+def test_the_sound_sentence_is_in_the_frame(draft, terms, wanted):
+    assert wanted in strings(draft, terms)
+
+
+def test_a_short_term_joins_with_a_hyphen_so_that_it_still_counts():
+    assert strings("Gebäudebehörden", {"Gebäude": "Bau"}) == {"Bau-Behörden"}
+
+
+def test_a_language_without_a_dictionary_takes_the_term_as_it_is():
+    assert strings("a bcd e", {"bcd": "XY"}, None) == {"a XY e"}
+
+
+def test_compounds_are_cut_where_both_sides_are_words():
+    expected = {"Arbeitsplatz": [7], "Gartenschlauch": [6], "Vereinigung": [], "Vorteil": [], "arbeiten": []}
+    assert {word: compound_cuts(word, "de") for word in expected} == expected
+    assert compound_cuts("Arbeitsplatz", "fr") == []
+
+
+def test_a_derived_word_is_not_the_term():
+    expected = {"Vereinigung": True, "Vereins": False, "Vereinsheim": False, "Sportverein": False}
+    assert {word: is_other_word(word, forms_of("Verein", "de"), "de") for word in expected} == expected
+
+
+def test_singular_forms_leave_out_what_could_be_a_plural():
+    found = {form.text for form in singular_forms(forms_of("Gesetz", "de"), "de") if not form.joins}
+    assert found == {"Gesetz", "Gesetzes"}

@@ -64,6 +64,8 @@ class Searcher:
         in_lattice = any(each.space is Space.LATTICE for each in predictors)
         if in_lattice and settings.search == "beam" and "lattice_threshold" in settings.search_rules:
             self.batch_rows *= 2  # the threshold leaves about half of the slots empty
+        if settings.search == "dba" and neural:
+            self.batch_rows *= 2  # forecasts and drafts take far fewer rows than the beam has
         self._weights = weights
         self._names = names
         self._applies_constraints = any(each.applies_constraints for each in predictors)

@@ -51,7 +51,8 @@ class Decoder:
             raise SetupError("patterns to copy have no effect while copying is off: drop one of them")
 
         # Results list the total of each weighted predictor, and that of the constraints only if they pay a bonus.
-        listed = len(predictors) + bool(getattr(constraints, "bonus", 0))
+        has_bonus = bool(getattr(constraints, "bonus", 0))
+        listed = len(predictors) + has_bonus
         if constraints:
             predictors = [*predictors, constraints]
             weights = [*weights, 1.0]
@@ -63,8 +64,8 @@ class Decoder:
         self.predictors = [bound(predictor, self.vocabulary) for predictor in predictors]
 
         self._searcher = _searcher(self.predictors, weights, labels, options)
-        if constraints and constraints.has_banks and listed < len(predictors) and options.search is None:
-            self._searcher.if_unconstrained = _searcher(self.predictors[:-1], weights[:-1], labels, options)
+        if constraints and constraints.has_banks and not has_bonus and options.search is None:
+            self._searcher.if_unconstrained = _searcher(self.predictors[:listed], weights[:listed], labels, options)
         markup = Markup(copy_patterns) if copy else None
         self._translator = Translator(self._searcher, labels, split_sentences, markup)
         self._scheduler = Scheduler(self._translator.translate, self._searcher, threads, batch_size)
@@ -95,5 +96,6 @@ def _searcher(
     searcher = Searcher(predictors, np.array(weights), labels, search_settings(options, predictors))
     without_abstainers = search_settings(options, [each for each in predictors if not each.may_abstain])
     if without_abstainers != searcher.settings:
-        searcher.if_abstained = Searcher(predictors, np.array(weights), labels, without_abstainers)
+        unsteered = np.where([each.may_abstain for each in predictors], 0.0, weights)
+        searcher.if_abstained = Searcher(predictors, unsteered, labels, without_abstainers)
     return searcher

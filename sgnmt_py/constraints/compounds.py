@@ -1,31 +1,53 @@
 """Compounds that are written as one word: where their parts meet, and how a term takes the place of one."""
 
-from sgnmt_py.constraints.lemmas import is_known
+from functools import lru_cache
+from itertools import pairwise
+
+from sgnmt_py.constraints.lemmas import has_own_capital, is_known, is_lower_case_word
 
 COMPOUNDING = frozenset({"da", "de", "et", "fi", "hu", "is", "lb", "nb", "nl", "nn", "no", "sv"})
 SHORTEST_PART = 4  # letters: a shorter word is inside others by chance, as `Rat` is in `Apparat`
 _LINKS = ("", "s", "n", "e", "es", "en", "er")  # as in `Arbeit|s|platz`
 _SHORTEST_LAST_PART = 3  # after a known term, as in `Datei|typ`
+_SHORTEST_NOUN = 2
+_LONGEST_WORD = 64  # letters
+_CACHED_WORDS = 1 << 12
+_GERMAN_PREFIXES = frozenset(
+    {"ab", "an", "auf", "aus", "be", "ein", "ent", "er", "ge", "miss", "nach", "über", "um", "un", "ver", "vor", "zu"}
+)
 
 
-def compound_cuts(word: str, language: str | None) -> list[int]:
-    """Where each part but the first begins, if all are in the dictionary."""
-    if language not in COMPOUNDING or not word.isalpha() or (language == "de" and not word.istitle()):
-        return []
-    for cut in range(SHORTEST_PART, len(word) - SHORTEST_PART + 1):
-        if any(_is_word(word[:cut].removesuffix(link), language) for link in _LINKS):
+@lru_cache(_CACHED_WORDS)
+def compound_cuts(word: str, language: str | None) -> tuple[int, ...]:
+    """Where each part but the first begins, if all are in the dictionary. The shortest is as long as it can be."""
+    is_possible = word.isalpha() and len(word) <= _LONGEST_WORD and (language != "de" or word.istitle())
+    if language not in COMPOUNDING or not is_possible:
+        return ()
+    ways = []
+    for cut in range(_SHORTEST_NOUN, len(word) - _SHORTEST_NOUN + 1):
+        if any(_is_part(word[:cut].removesuffix(link), language) for link in _LINKS):
             rest = word[cut:].capitalize()
             later_cuts = compound_cuts(rest, language)
-            if later_cuts or _is_word(rest, language):
-                return [cut, *(cut + each for each in later_cuts)]
-    return []
+            if later_cuts or (_is_part(rest, language) and max(cut, len(rest)) >= SHORTEST_PART):
+                ways.append((cut, *(cut + each for each in later_cuts)))
+    return max(ways, key=lambda cuts: min(end - start for start, end in pairwise((0, *cuts, len(word)))), default=())
 
 
-def is_derivation(word: str, stem: str, language: str | None) -> bool:
-    """Whether it goes on from the stem with more than an ending, and with no other word, as `Verein|igung` does."""
-    if language not in COMPOUNDING or not word.startswith(stem):
+def is_part_of(word: str, start: int, end: int, language: str) -> bool:
+    """Whether this stretch is one of a compound's parts, but for its link."""
+    edges = (0, *compound_cuts(word, language), len(word))
+    return len(edges) > 2 and any(
+        first == start <= end <= last and word[end:last] in _LINKS for first, last in pairwise(edges)
+    )
+
+
+def is_derivation(word: str, term: str, language: str | None) -> bool:
+    """Whether it adds a prefix or suffix to the term, as `Ver|änderung` and `Verein|igung` do, and no other word."""
+    if language not in COMPOUNDING:
         return False
-    rests = [word.removeprefix(stem + link) for link in _LINKS if word.startswith(stem + link)]
+    if not word.startswith(term):
+        return language == "de" and word.lower().partition(term.lower())[0] in _GERMAN_PREFIXES
+    rests = [word.removeprefix(term + link) for link in _LINKS if word.startswith(term + link)]
     return not any(len(rest) < _SHORTEST_LAST_PART or _begins_with_a_word(rest, language) for rest in rests)
 
 
@@ -41,8 +63,12 @@ def joined_before(term: str, text: str, language: str | None) -> list[str]:
 
 
 def _begins_with_a_word(text: str, language: str | None) -> bool:
-    return _is_word(text, language) or bool(compound_cuts(text.capitalize(), language))
+    return is_known(text, language) or bool(compound_cuts(text.capitalize(), language))
 
 
-def _is_word(text: str, language: str | None) -> bool:
-    return len(text) >= _SHORTEST_LAST_PART and is_known(text, language)
+def _is_part(text: str, language: str | None) -> bool:
+    """A short one must be a German noun, as `Öl` is and `vor` is not."""
+    if len(text) >= SHORTEST_PART:
+        return is_known(text, language)
+    is_noun = language == "de" and has_own_capital(text, language) and not is_lower_case_word(text, language)
+    return len(text) >= _SHORTEST_NOUN and is_noun

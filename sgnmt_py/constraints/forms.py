@@ -39,6 +39,8 @@ def forms_of(term: str, language: str | None, compounds: bool = True) -> Constra
     # What a stem covers already would end in another place, and so make one word count twice.
     stems = [form.text for form in (listed, *forms) if form.stem]
     needed = [form for form in forms if not any(_goes_on(form.text, stem) for stem in stems)]
+    if language == "de" and compounds and term.istitle() and term.isalpha() and not is_compounding:
+        needed += [Phrase(text, stem=True, joins=True, part_in=language) for text in (term, term.lower())]
     return (listed, *(replace(form, is_derived=True) for form in needed))
 
 
@@ -59,10 +61,12 @@ def singular_forms(forms: Constraint, language: str | None) -> Constraint:
 
 
 def is_other_word(word: str, forms: Constraint, language: str | None) -> bool:
-    """Whether it only begins as the term does."""
+    """Whether it only begins or ends as the term does."""
     if any(word == form.text for form in (*forms, *whole_word_forms(forms, language))):
         return False
-    return any(is_derivation(word, form.text, language) for form in forms if form.stem)
+    return any(
+        is_derivation(word, form.text, language) for form in forms if form.is_searchable and (form.stem or form.joins)
+    )
 
 
 def agreeing_forms(word: str, language: str | None) -> list[str]:

@@ -91,7 +91,7 @@ def check_limits(required: Sequence[Constraint], avoided: Sequence[Constraint]) 
 def _forms(constraint: Constraint, surfaces: Surfaces, spelled: bool) -> list[_Form]:
     forms = []
     for given in constraint:
-        if given.particle:
+        if not given.is_searchable:
             continue
         phrase = surfaces.tracked(given)
         for attached, text in ((False, " " + phrase.text), (True, phrase.text)):

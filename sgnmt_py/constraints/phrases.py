@@ -9,6 +9,7 @@ from functools import cache
 from reprlib import repr as brief
 from typing import Any
 
+from sgnmt_py.constraints.compounds import is_part_of
 from sgnmt_py.errors import InputError
 from sgnmt_py.files import composed, is_text
 
@@ -28,6 +29,15 @@ def is_word_character(character: str) -> bool:
     return not any(first <= code < end for first, end in _UNSPACED)
 
 
+def whole_word(text: str, start: int, end: int) -> tuple[int, int]:
+    """The stretch, with the rest of any word that it begins or ends in."""
+    while start and is_word_character(text[start - 1]) and is_word_character(text[start]):
+        start -= 1
+    while end < len(text) and is_word_character(text[end - 1]) and is_word_character(text[end]):
+        end += 1
+    return start, end
+
+
 def tidy(text: str) -> str:
     return " ".join(composed(text).split())
 
@@ -42,8 +52,14 @@ class Phrase:
     """Whether it also counts inside a word, as the later part of a compound."""
     particle: str = ""
     """A word that must end its clause, as `frei` does in `geben Sie ihn frei`. Search skips such phrases."""
+    part_in: str = ""
+    """A language whose dictionary must show it to be a part of a compound, as `Öl` is in `Ölpumpe`. Search skips it."""
     is_derived: bool = False
     """Whether it is one of the forms that we add to a glossary's term."""
+
+    @property
+    def is_searchable(self) -> bool:
+        return not (self.particle or self.part_in)
 
     @property
     def starts_a_word(self) -> bool:
@@ -64,10 +80,16 @@ class Phrase:
             end = start + len(self.text)
             joined_before = self.starts_a_word and start > 0 and is_word_character(text[start - 1])
             joined_after = self.ends_a_word and end < len(text) and is_word_character(text[end])
-            if not (joined_before or joined_after) and self._has_particle(text, end):
+            if not (joined_before or joined_after) and self._has_particle(text, end) and self._is_part(text, start):
                 ends.append(end)
             start = text.find(self.text, start + 1)
         return ends
+
+    def _is_part(self, text: str, start: int) -> bool:
+        if not self.part_in:
+            return True
+        first, last = whole_word(text, start, start + len(self.text))
+        return is_part_of(text[first:last], start - first, start - first + len(self.text), self.part_in)
 
     def _has_particle(self, text: str, start: int) -> bool:
         if not self.particle:

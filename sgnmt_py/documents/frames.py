@@ -1,9 +1,11 @@
 """A draft with each term in its gap, as a lattice of the ways in which the term and its neighbours can inflect."""
 
+import re
 from collections.abc import Iterator, Sequence
-from itertools import count, product
+from itertools import count, pairwise, product
 from typing import Any
 
+from sgnmt_py.arrays import offsets_of
 from sgnmt_py.constraints.compounds import joined_after, joined_before
 from sgnmt_py.constraints.forms import agreeing_forms, whole_word_forms
 from sgnmt_py.constraints.lemmas import is_lower_case_word, may_be_verb
@@ -17,6 +19,8 @@ from sgnmt_py.predictors.contract import Job
 
 _GAP = "\0"
 _AGREEING_WORDS = 2  # before a term: an article and an adjective, if any
+_ELIDED = re.compile(rf"\b([lLdD])['’](?={_GAP})")
+_FRENCH_VOWELS = "aàâeéèêiîoôœuù"
 _MOST_WAYS = 200  # to write one word that has several gaps
 
 
@@ -28,13 +32,34 @@ class InFrame(LatticePredictor):
 
 
 def frame_of(draft: str, gaps: Sequence[Gap], language: str | None) -> Lattice:
-    words = _GAP.join(around([gap.span for gap in gaps], draft.replace(_GAP, ""))).split()
-    terms = (gap.forms for gap in gaps)
-    slots = [_filled(word, terms, language) for word in words]
-    for place in (place for place, word in enumerate(words) if _GAP in word):
+    text = _GAP.join(around([gap.span for gap in gaps], draft.replace(_GAP, " ")))
+    words = (_ELIDED.sub(r"\1e ", text) if language == "fr" else text).split()
+    terms = [_in_case_of(gap, draft) for gap in gaps]
+    firsts = offsets_of([word.count(_GAP) for word in words])
+    slots = [
+        _filled(word, terms[first:end], language) for word, (first, end) in zip(words, pairwise(firsts), strict=True)
+    ]
+    places = [place for place, word in enumerate(words) if _GAP in word]
+    for place in places:
         for neighbour in _agreeing_places(words, place, language):
             slots[neighbour] = agreeing_forms(words[neighbour], language)
+    if language == "fr":
+        for place in filter(None, reversed(places)):
+            slots[place - 1 : place + 1] = [[_with_elision(*pair) for pair in product(*slots[place - 1 : place + 1])]]
     return _confusion_network(slots)
+
+
+def _in_case_of(gap: Gap, draft: str) -> Constraint:
+    """A term takes a capital of ours only in place of a word that has one."""
+    is_lower_case = all(form.text[0].islower() for form in as_listed(gap.forms))
+    if is_lower_case and draft[gap.span[0]].islower():
+        return tuple(form for form in gap.forms if form.text[0].islower())
+    return gap.forms
+
+
+def _with_elision(word: str, term: str) -> str:
+    is_elided = word.lower() in ("le", "la", "de") and term[0].lower() in _FRENCH_VOWELS
+    return f"{word[0]}'{term}" if is_elided else f"{word} {term}"
 
 
 def _agreeing_places(words: Sequence[str], place: int, language: str | None) -> Iterator[int]:
@@ -51,11 +76,10 @@ def _is_lower_case(word: str, language: str | None) -> bool:
     return word.islower() or is_lower_case_word(word, language)
 
 
-def _filled(word: str, terms: Iterator[Constraint], language: str | None) -> list[str]:
+def _filled(word: str, terms: Sequence[Constraint], language: str | None) -> list[str]:
     first, *sequels = word.split(_GAP)
     texts = [first]
-    for sequel in sequels:
-        forms = next(terms)
+    for forms, sequel in zip(terms, sequels, strict=True):
         endings = _with_sequel(forms, sequel, language)
         longer = [text for start, ending in product(texts, endings) for text in _after(start, ending)]
         texts = [text for text in dict.fromkeys(longer) if occurrences(forms, text)][:_MOST_WAYS] or longer[:1]

@@ -8,7 +8,7 @@ import numpy as np
 import regex
 
 from sgnmt_py.arrays import Bools, Floats
-from sgnmt_py.constraints.compounds import compound_cuts
+from sgnmt_py.constraints.compounds import SHORTEST_PART, compound_cuts
 from sgnmt_py.constraints.forms import is_other_word, whole_word_forms
 from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed
 from sgnmt_py.constraints.terms import Term
@@ -40,8 +40,7 @@ class Draft:
     def __init__(self, text: str, source: SourceWords, attention: Attention, language: str | None) -> None:
         self.text = text
         self.language = language
-        cuts = [start + cut for start, end in word_spans(text, ()) for cut in compound_cuts(text[start:end], language)]
-        self.spans = word_spans(text, (), cuts)
+        self.spans = word_spans(text, (), _compound_cuts(text, source, attention, language))
         self._source = source
         self._starts = np.array([start for start, _ in self.spans])
         self._links = links_of(source, text, self.spans, attention)  # [words, source words]
@@ -59,6 +58,18 @@ class Draft:
         places = [self._source.within(term.match.start, term.match.end) for term in terms]
         shares: Floats = self._links[:, np.any(places, axis=0)].sum(1)
         return shares
+
+
+def _compound_cuts(text: str, source: SourceWords, attention: Attention, language: str | None) -> list[int]:
+    """A short part must translate another word than its neighbour. A dictionary alone would cut `Kommen|tar`."""
+    cuts = {start + cut for start, end in word_spans(text, ()) for cut in compound_cuts(text[start:end], language)}
+    if not cuts:
+        return []
+    spans = word_spans(text, (), cuts)
+    origins = links_of(source, text, spans, attention).argmax(1)  # [spans]
+    is_long = np.array([end - start >= SHORTEST_PART for start, end in spans])
+    are_apart = (origins[:-1] != origins[1:]) | (is_long[:-1] & is_long[1:])
+    return [start for (start, _), is_apart in zip(spans[1:], are_apart, strict=True) if is_apart and start in cuts]
 
 
 def is_doubtful(word: str, forms: Constraint) -> bool:
@@ -88,7 +99,8 @@ def without_chance_forms(draft: Draft, terms: Sequence[Term]) -> list[Term]:
 
 def _invites_chance(form: Phrase, draft: str) -> bool:
     """Search would rather write `Bringe` than a `Ring` that it dislikes, so a short part joins only as in the draft."""
-    return form.joins and len(form.text) <= _FULL_WORD and not regex.search(rf"\w\w\w{regex.escape(form.text)}", draft)
+    is_short_part = form.joins and form.is_searchable and len(form.text) <= _FULL_WORD
+    return is_short_part and not regex.search(rf"\w\w\w{regex.escape(form.text)}", draft)
 
 
 def gaps_in(draft: Draft, terms: Sequence[Term]) -> list[Gap]:

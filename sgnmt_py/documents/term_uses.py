@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from sgnmt_py.constraints.phrases import Constraint, as_listed, is_word_character, spans_of
+from sgnmt_py.constraints.phrases import Constraint, as_listed, spans_of, whole_word
 from sgnmt_py.constraints.terms import Term
 from sgnmt_py.documents.copies import Span
 from sgnmt_py.documents.markup import Atom, Kind, Markup
@@ -67,11 +67,8 @@ def _places(forms: Constraint, output: Visible) -> list[Span]:
 def words_with(forms: Constraint, text: str) -> list[Span]:
     """The whole words that hold any of the forms, in order and without overlaps."""
     spans: list[Span] = []
-    for start, end in sorted(spans_of([forms], text), key=lambda span: (span[0], -span[1])):
-        while start and is_word_character(text[start - 1]) and is_word_character(text[start]):
-            start -= 1
-        while end < len(text) and is_word_character(text[end - 1]) and is_word_character(text[end]):
-            end += 1
+    for span in sorted(spans_of([forms], text), key=lambda span: (span[0], -span[1])):
+        start, end = whole_word(text, *span)
         if not spans or start >= spans[-1][1]:
             spans.append((start, end))
     return spans

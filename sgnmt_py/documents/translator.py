@@ -89,7 +89,7 @@ class Translator:
     def _mend_faults(self, plans: list[Plan], cancelled: threading.Event) -> None:
         """A sentence that lost something is tried again in clauses. One that stays too short is marked."""
         plans = [plan for plan in plans if any(map(self._fault, plan.parts))]
-        self._search_normalised([part for plan in plans for part in plan.parts], cancelled)
+        self._search_unsteered([part for plan in plans for part in plan.parts], cancelled)
         retries = {}
         if self._searcher.settings.search not in EXACT_SEARCHES:  # whose answer is the best one, however short
             for part in (part for plan in plans if plan.scope is Scope.SENTENCE for part in plan.parts):
@@ -103,15 +103,15 @@ class Translator:
                 if plan.scope is not Scope.VERBATIM and self._fault(part) is Fault.SHORT:
                     part.result = replace(part.result, status="incomplete", message=_INCOMPLETE)
 
-    def _search_normalised(self, parts: list[Part], cancelled: threading.Event) -> None:
-        """Rewards are summed, and where they are few a sum favours saying nothing. The model's own search does not."""
+    def _search_unsteered(self, parts: list[Part], cancelled: threading.Event) -> None:
+        """Where a memory or its lattice has cost a sentence its words or a placeholder, the model tries alone."""
         searcher = self._searcher.if_abstained
         if searcher is None:
             return
-        short = [part for part in parts if self._fault(part) is Fault.SHORT]
-        lines = list(map(self._planner.line_to_search, short))
-        for part, result in zip(short, searcher.search(lines, cancelled), strict=True):
-            is_better = fault_of(part.segment, result, self._vocabulary) < Fault.SHORT
+        faulty = [part for part in parts if self._fault(part) in (Fault.COPIES, Fault.SHORT)]
+        lines = list(map(self._planner.line_to_search, faulty))
+        for part, result in zip(faulty, searcher.search(lines, cancelled), strict=True):
+            is_better = fault_of(part.segment, result, self._vocabulary) < self._fault(part)
             kept, other = (result, part.result) if is_better else (part.result, result)
             part.result = _with_more_expansions(kept, other.expansions)
 

@@ -54,7 +54,7 @@ class Searcher:
         self.predictors = predictors
         self.settings = settings
         self.if_abstained: Searcher | None = None
-        """Searches the sentences on which every predictor that may abstain does."""
+        """Searches the sentences on which every predictor that may abstain does. Those have no weight there."""
         self.if_unconstrained: Searcher | None = None
         """Searches the sentences that neither require nor avoid anything. It lacks the last predictor."""
         self.vocabulary = predictors[0].vocabulary
@@ -80,10 +80,12 @@ class Searcher:
         score_weights = np.zeros_like(weights) if self._chooser else weights  # MBR's scores are not the predictors'
         self._respeller = Respeller(predictors, score_weights, names, settings.length_norm, self.reader)
 
-    def restricted_by(self, predictor: Predictor) -> "Searcher":
-        """The same search with one more predictor, whose item comes last and whose score does not count."""
-        predictor.bind(self.vocabulary)
-        return Searcher([*self.predictors, predictor], np.append(self._weights, 0.0), self._names, self.settings)
+    def varied(self, *restrictions: Predictor, **settings: Any) -> "Searcher":
+        """With other settings, and with more predictors, whose items come last and whose scores do not count."""
+        for predictor in restrictions:
+            predictor.bind(self.vocabulary)
+        weights = np.pad(self._weights, (0, len(restrictions)))
+        return Searcher([*self.predictors, *restrictions], weights, self._names, replace(self.settings, **settings))
 
     def search(self, lines: Sequence[Line], cancelled: threading.Event) -> list[Result]:
         """A result for each line, in order."""
@@ -113,7 +115,8 @@ class Searcher:
     def _routed(self, task: _Task) -> tuple["Searcher", _Task]:
         """A sentence is searched as it would be without the predictors that have nothing to say about it."""
         if self.if_unconstrained and not task.job.is_constrained:
-            return self.if_unconstrained._routed(task._replace(prepared=task.prepared[:-1]))
+            free = self.if_unconstrained
+            return free._routed(task._replace(prepared=task.prepared[: len(free.predictors)]))
         opinions = (prepared for each, prepared in zip(self.predictors, task.prepared, strict=True) if each.may_abstain)
         if self.if_abstained and all(opinion is None for opinion in opinions):
             return self.if_abstained, task

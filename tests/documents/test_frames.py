@@ -4,6 +4,7 @@ import pytest
 
 from sgnmt_py.constraints.compounds import compound_cuts
 from sgnmt_py.constraints.forms import forms_of, is_other_word, singular_forms
+from sgnmt_py.constraints.phrases import occurrences
 from sgnmt_py.documents.frames import frame_of
 from sgnmt_py.documents.gaps import Gap
 
@@ -35,8 +36,17 @@ def test_the_sound_sentence_is_in_the_frame(draft, terms, wanted):
     assert wanted in strings(draft, terms)
 
 
-def test_a_short_term_joins_with_a_hyphen_so_that_it_still_counts():
-    assert strings("Gebäudebehörden", {"Gebäude": "Bau"}) == {"Bau-Behörden"}
+def test_a_short_noun_counts_only_where_the_dictionary_cuts_a_compound():
+    counts = {("Öl", "Ölpumpe"): 1, ("Öl", "Motoröl"): 1, ("Rat", "Ratssitzung"): 1, ("Rat", "Apparat"): 0}
+    counts |= {("Rat", "Ratte"): 0, ("Tür", "Türkei"): 0, ("Rat", "Rat"): 1, ("Art", "Artikel"): 0}
+    assert {(term, word): occurrences(forms_of(term, "de"), word) for term, word in counts} == counts
+
+
+def test_a_french_article_is_elided_before_a_vowel_and_nowhere_else():
+    found = strings("Ouvrez le fichier.", {"fichier": "archive"}, "fr")
+    assert "Ouvrez l'archive." in found and not {"Ouvrez le archive.", "Ouvrez l'Archive."} & found
+    found = strings("Nettoyez l'écran.", {"écran": "moniteur"}, "fr")
+    assert "Nettoyez le moniteur." in found and "Nettoyez l'moniteur." not in found
 
 
 def test_a_language_without_a_dictionary_takes_the_term_as_it_is():
@@ -44,13 +54,13 @@ def test_a_language_without_a_dictionary_takes_the_term_as_it_is():
 
 
 def test_compounds_are_cut_where_both_sides_are_words():
-    expected = {"Arbeitsplatz": [7], "Gartenschlauch": [6], "Vereinigung": [], "Vorteil": [], "arbeiten": []}
+    expected = {"Arbeitsplatz": (7,), "Gartenschlauch": (6,), "Vereinigung": (), "Vorteil": (), "arbeiten": ()}
     assert {word: compound_cuts(word, "de") for word in expected} == expected
-    assert compound_cuts("Arbeitsplatz", "fr") == []
+    assert compound_cuts("Arbeitsplatz", "fr") == ()
 
 
 def test_a_derived_word_is_not_the_term():
-    expected = {"Vereinigung": True, "Vereins": False, "Vereinsheim": False, "Sportverein": False}
+    expected = {"Vereinigung": True, "Vereins": False, "Vereinsheim": False, "Sportverein": False, "Unverein": True}
     assert {word: is_other_word(word, forms_of("Verein", "de"), "de") for word in expected} == expected
 
 

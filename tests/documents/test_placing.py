@@ -47,6 +47,8 @@ def test_the_gap_is_at_the_occurrence_that_lacks_the_term():
         ({"place": "Ort"}, "Favorites, applications, computer places and desktop sessions", "Computer-Orte"),
         ({"legislation": "Gesetz"}, "I believe this legislation is a step in the right direction.", " dieses Gesetz "),
         ({"disk": "Medium"}, "Data does not fit on disk.", " Medium"),
+        ({"oil": "Öl"}, "The oil pump is broken.", "Ölpumpe"),
+        ({"check": "Prüfung"}, "Enterprise Edition check:", "Prüfung"),
         ({"folder": "Mappe"}, "OPEN THE FOLDER NOW", "MAPPE"),
     ],
 )
@@ -83,3 +85,8 @@ def test_an_unknown_letter_cannot_lengthen_a_whole_word(t5_small):
     for result in Decoder([Nmt(t5_small, "en", "fr")], constraints=constraints).decode(["The dog", "The dog barks."]):
         assert "<unk>" not in result.text
         assert result.terms[0].target == "toutou"
+
+
+def test_a_line_whose_terms_cannot_all_be_used_fails(t5):
+    result = translated(t5, {"file": "Akte"}, "file, " * 70 + "file")
+    assert result.status == "failed" and "62" in result.message

@@ -43,7 +43,8 @@ def test_an_output_totals_its_closest_string_less_the_edits(seed, cost):
 def test_search_finds_the_best_of_all_outputs(search, seed):
     model, lattice = ToyModel(PIECES, seed, length=4), random_lattice(seed)
     best = max(total + 0.8 * closest(lattice, text.split(), 0.5) for _, text, total in model.outputs("x"))
-    [result] = Decoder([model, EditFst([lattice], edit_cost=0.5)], [1, 0.8], **search).decode(["x"])
+    predictors = [model, EditFst([lattice], edit_cost=0.5)]
+    [result] = Decoder(predictors, [1, 0.8], split_sentences=False, **search).decode(["x"])
     assert result.hypotheses[0].score == pytest.approx(best)
 
 

@@ -96,6 +96,8 @@ def test_it_counts_as_far_as_the_corpus_covers_the_sentence(nmt, path):
 def test_another_model_and_a_damaged_or_later_file_are_refused(path, tmp_path):
     with pytest.raises(SetupError, match="other pieces"):
         Decoder([Forced(["a"]), WordCount(), Residual(path)])
+    with pytest.raises(SetupError, match="languages"):
+        Decoder([Nmt(MODEL, "en", "none"), Residual(path)])
     (tmp_path / "cut").write_bytes(path.read_bytes()[:-1])
     (tmp_path / "later").write_bytes(path.read_bytes().replace(b'version\\": 1', b'version\\": 2', 1))
     save_file({"weights": np.zeros(4, np.int16)}, tmp_path / "other")

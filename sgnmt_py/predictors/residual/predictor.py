@@ -50,13 +50,13 @@ class Residual(Predictor):
 
     def __init__(self, path: PathLike, hiero: "Hiero | None" = None) -> None:
         self.path = os.fspath(path)
-        self._weights, self._digest = _read(Path(path))
+        self._weights, self._learned_for = _read(Path(path))
         self._hiero = hiero
 
     def bind(self, vocabulary: Vocabulary) -> None:
-        if not (isinstance(vocabulary, PieceVocabulary) and vocabulary.digest() == self._digest):
+        if not (isinstance(vocabulary, PieceVocabulary) and _identity(vocabulary) == self._learned_for):
             raise SetupError(
-                f"{self.path} was learned for a neural model with other pieces: "
+                f"{self.path} was learned for a neural model with other pieces or languages: "
                 "give that model, or run `sgnmt adapt` with this one"
             )
         super().bind(vocabulary)
@@ -80,13 +80,17 @@ def learned_file(
 ) -> bytes:
     """The content of a file for `Residual`."""
     weights = learned_weights(nmt, list(pairs), threads, log)
-    description = {"format": FORMAT, "version": VERSION, "pieces": nmt.pieces.digest()}
+    description = {"format": FORMAT, "version": VERSION, "learned_for": _identity(nmt.pieces)}
     return save(
         {"weights": weights}, {"description": json.dumps(description)}
     )  # several keys would have no fixed order
 
 
-def _read(path: Path) -> tuple[Steps, str]:
+def _identity(pieces: PieceVocabulary) -> list[str | None]:
+    return [pieces.digest(), pieces.src_lang, pieces.trg_lang]
+
+
+def _read(path: Path) -> tuple[Steps, list[str | None]]:
     try:
         with safe_open(path, "numpy") as stream:
             description = json.loads(stream.metadata()["description"])
@@ -95,6 +99,6 @@ def _read(path: Path) -> tuple[Steps, str]:
             weights = stream.get_tensor("weights")
         if weights.dtype != np.int16 or weights.ndim != 1 or len(weights).bit_count() != 1:
             raise ValueError("its weights are not a table")
-        return weights, description["pieces"]
+        return weights, description["learned_for"]
     except (OSError, SafetensorError, ValueError, LookupError, TypeError) as error:
         raise SetupError(f"cannot read {path} as a residual model ({error}); `sgnmt adapt` makes one") from None

@@ -85,7 +85,9 @@ class Searcher:
         for predictor in restrictions:
             predictor.bind(self.vocabulary)
         weights = np.pad(self._weights, (0, len(restrictions)))
-        return Searcher([*self.predictors, *restrictions], weights, self._names, replace(self.settings, **settings))
+        other = Searcher([*self.predictors, *restrictions], weights, self._names, replace(self.settings, **settings))
+        other.if_abstained = self.if_abstained and self.if_abstained.varied(*restrictions, **settings)
+        return other
 
     def search(self, lines: Sequence[Line], cancelled: threading.Event) -> list[Result]:
         """A result for each line, in order."""

@@ -4,7 +4,7 @@
 
 DATA holds `terminology/` (Dinu et al. 2019, and `wmt25/` from the WMT25 terminology task) and `wmt/` (newstest).
 The terms of a news sentence are the five words of its reference that are rarest in the whole reference file.
-Terms count as used in any form where they come from a glossary, and otherwise as they are written.
+Terms count as used in any form where they come from a glossary, and as they are written where they are constraints.
 """
 
 import argparse
@@ -139,7 +139,7 @@ def _unrelated_groups(examples: Sequence[Example]) -> list[list[int]]:
 
 
 def _wanted(example: Example, system: System) -> Terms:
-    if system.glossary:
+    if example.entries and not system.constraints:
         return Terms([forms_of(term, "de") for term in example.terms])
     return Terms(parse_constraints(example.terms))
 

@@ -131,7 +131,8 @@ def _word_forms(word: str, language: str | None) -> list[str]:
         alike = [form for form in _family(lemma, lemmas, paradigms) if form[0].isupper() == last_part[0].isupper()]
         forms = {head + (form.lower() if head[-1:].isalpha() else form) for form in alike} - {word}
         short = [form for form in forms if len(form) <= len(word) + _LONGEST_ENDING]
-        return [word, *sorted(short, key=lambda form: (len(form), form))]
+        if short:
+            return [word, *sorted(short, key=lambda form: (len(form), form))]
     return [word]
 
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import regex
 
 from sgnmt_py.constraints.forms import forms_of, is_other_word, singular_forms
+from sgnmt_py.constraints.gender import disagrees
 from sgnmt_py.constraints.lemmas import is_lower_case_word
-from sgnmt_py.constraints.phrases import Constraint, Phrase, count_met, occurrences, whole_word
+from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed, count_met, occurrences, whole_word
 from sgnmt_py.constraints.terms import outside_of
 from sgnmt_py.documents.frames import frame_of
 from sgnmt_py.documents.gaps import Gap, around
@@ -23,6 +24,8 @@ from sgnmt_py.sentence import Result
 _COST_OF_A_LETTER = 0.6  # for each one that is lost, added or left untranslated beside the terms
 _COST_OF_A_PLURAL = 3.0  # for a singular source
 _COST_OF_A_SPLIT = 4.0  # of a compound, as in `Garten Schlauch`
+_COST_OF_A_WRONG_ARTICLE = 6.0
+_WHOLE_COMPOUND = regex.compile(r"\w[\w-]*")
 _PLAIN_WORD = regex.compile(r"(?<!\S)\p{Ll}{3,}(?!\w)")
 _CAPITALISED_BEFORE = regex.compile(r"(\p{Lu}\p{Ll}+) \Z")
 _CAPITALISED_AFTER = regex.compile(r"\A (\p{Lu}\p{Ll}+)")
@@ -77,6 +80,7 @@ class Revision:
         untranslated = set(_PLAIN_WORD.findall(result.text)) & set(_PLAIN_WORD.findall(self.source))
         cost = _COST_OF_A_LETTER * (change + sum(map(len, untranslated)))
         cost += _COST_OF_A_PLURAL * self._plurals(result.text) + _COST_OF_A_SPLIT * self._splits(result.text)
+        cost += _COST_OF_A_WRONG_ARTICLE * self._wrong_articles(result.text)
         return Merit(self.fitness(result.text), result.status == "ok", result.hypotheses[0].scores[model] - cost)
 
     def frames(self) -> list[Lattice]:
@@ -91,6 +95,15 @@ class Revision:
 
     def _plurals(self, text: str) -> int:
         return sum(not occurrences(self._likely_forms(gap), text) for gap in self.gaps)
+
+    def _wrong_articles(self, text: str) -> int:
+        """Before German terms whose source is singular. The model does not know the gender of a rare word."""
+        gaps = [gap for gap in self.gaps if gap.is_singular and self.language == "de"]
+        nouns = {form.text for gap in gaps for form in as_listed(gap.forms) if form.text.istitle()}
+        words = [(word, noun) for word in _WHOLE_COMPOUND.finditer(text) for noun in nouns]
+        return sum(
+            disagrees(text[: word.start()], noun) for word, noun in words if word[0].lower().endswith(noun.lower())
+        )
 
     def _splits(self, text: str) -> int:
         """German nouns that stand next to a term's noun."""

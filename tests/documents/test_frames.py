@@ -4,6 +4,7 @@ import pytest
 
 from sgnmt_py.constraints.compounds import compound_cuts
 from sgnmt_py.constraints.forms import forms_of, is_other_word, singular_forms
+from sgnmt_py.constraints.gender import disagrees
 from sgnmt_py.constraints.phrases import occurrences
 from sgnmt_py.documents.frames import frame_of
 from sgnmt_py.documents.gaps import Gap
@@ -67,3 +68,10 @@ def test_a_derived_word_is_not_the_term():
 def test_singular_forms_leave_out_what_could_be_a_plural():
     found = {form.text for form in singular_forms(forms_of("Gesetz", "de"), "de") if not form.joins}
     assert found == {"Gesetz", "Gesetzes"}
+
+
+def test_an_article_disagrees_only_where_the_noun_shows_its_gender():
+    wrong = [("Zieh die ", "Hebel"), ("das neue ", "Anleitung"), ("Eine ", "Ersatzteil"), ("im ", "Funktion")]
+    sound = [("den ", "Hebel"), ("die ", "Kamera"), ("der ", "Anleitung"), ("dem ", "Kunde"), ("den ", "Ursprung")]
+    sound += [("", "Hebel"), ("die den ", "Hebel"), ("das eine ", "Anleitung")]
+    assert [pair for pair in wrong + sound if disagrees(*pair)] == wrong

@@ -47,6 +47,7 @@ def test_the_gap_is_at_the_occurrence_that_lacks_the_term():
         ({"place": "Ort"}, "Favorites, applications, computer places and desktop sessions", "Computer-Orte"),
         ({"legislation": "Gesetz"}, "I believe this legislation is a step in the right direction.", " dieses Gesetz "),
         ({"disk": "Medium"}, "Data does not fit on disk.", " Medium"),
+        ({"trigger": "Abzugshebel"}, "Pull the trigger to start the pump.", "Sie den Abzugshebel"),
         ({"oil": "Öl"}, "The oil pump is broken.", "Ölpumpe"),
         ({"check": "Prüfung"}, "Enterprise Edition check:", "Prüfung"),
         ({"folder": "Mappe"}, "OPEN THE FOLDER NOW", "MAPPE"),

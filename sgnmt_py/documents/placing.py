@@ -4,7 +4,6 @@ A sentence is first translated freely, and that draft stands if it has all its t
 shows which of the draft's words stand in their place. Search then tries a few ways to replace those, and the best wins.
 """
 
-import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -24,8 +23,6 @@ from sgnmt_py.sentence import Result
 
 Attend = Callable[[list[tuple[Part, int]]], dict[tuple[Part, int], Attention]]
 
-_WIDER_BEAM = 1.6  # since search must also get round the words that it would rather use
-
 
 def places_terms(searcher: Searcher, planner: Planner) -> bool:
     """It takes required terms, a model's attention, and a search that is free to say anything."""
@@ -41,7 +38,7 @@ class Placer:
     """`model` names the predictor whose attention and likelihood decide."""
 
     def __init__(self, searcher: Searcher, planner: Planner, model: str, attend: Attend) -> None:
-        self._free = searcher.varied(beam=math.ceil(_WIDER_BEAM * searcher.settings.beam))
+        self._free = searcher
         self._in_frames = searcher.varied(InFrame(), nbest=0)
         self._planner = planner
         self._model = model

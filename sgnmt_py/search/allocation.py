@@ -24,7 +24,7 @@ class _Charges(NamedTuple):
 
 
 _IN_CREDITS = _Charges(2.0, 0.5)
-_IN_NATS = _Charges(1.0, 0.6)  # under `phrase_costs`
+_IN_NATS = _Charges(1.0, 1.0)  # under `phrase_costs`. A narrower threshold trusts a wrong forecast too far
 
 
 class _Standings(NamedTuple):

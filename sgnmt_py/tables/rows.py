@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from sgnmt_py.errors import InputError
@@ -70,6 +71,10 @@ def is_xml(content: bytes) -> bool:
 
 def decode(content: bytes, languages: Languages, name: str) -> str:
     """A short file fits dozens of code pages, so only those of the languages are tried."""
+    if b"\0" not in content:  # UTF-16 can pass for UTF-8, but has zero bytes
+        with suppress(UnicodeDecodeError):
+            return content.decode()  # detection takes UTF-8 that is rich in symbols for a code page
+
     from charset_normalizer import from_bytes
 
     wanted = {language_of(each) for each in languages if each}

@@ -35,6 +35,12 @@ def test_encodings(read, caplog, encoding):
     assert ("not Unicode" in caplog.text) == (not encoding.startswith("utf"))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("term", ["Ein →", "★★★", "≥ 5 °C", "„A“ – „B“", "µ™®", "⌘⇧⌥", "Düse 👍"])
+def test_unicode_that_is_rich_in_symbols_is_not_taken_for_a_code_page(read, encoding, term):
+    assert read(f"nozzle\t{term}\n".encode(encoding)) == {"nozzle": [term]}
+
+
 @pytest.mark.parametrize(
     ("language", "encoding", "term"),
     [("fr", "cp1252", "règle"), ("pl", "cp1250", "wąż"), ("ru", "cp1251", "шланг"), ("ja", "cp932", "ホース")],

@@ -104,7 +104,8 @@ def test_resuming_needs_files(capfd):
 
 def test_ctrl_c_leaves_whole_records():
     Path("trap1000").write_text(str(signal.SIGINT.value))
-    stopped = decode("--outputs jsonl")
+    # A suite that was started in the background would pass on its deafness to Ctrl-C.
+    stopped = decode("--outputs jsonl", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     assert (stopped.returncode, "Traceback" in stopped.stderr) == (130, False)
     ids = [json.loads(line)["id"] for line in stopped.stdout.splitlines()]
     assert ids == list(range(1, len(ids) + 1))

@@ -1,13 +1,14 @@
 """The sentence pairs in a table: TSV, CSV or a workbook."""
 
+import logging
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from sgnmt_py.errors import InputError
 from sgnmt_py.files import composed
 from sgnmt_py.languages import Languages
-from sgnmt_py.tables.choice import choose
-from sgnmt_py.tables.headings import HEADER_ROWS, are_headings, language_of_text, readings
+from sgnmt_py.tables.choice import check_sheets_share_languages, choose
+from sgnmt_py.tables.headings import HEADER_ROWS, SOURCE, TARGET, are_headings, is_numbering, language_of_text, readings
 from sgnmt_py.tables.rows import Row, Sheet, decode, has_several, is_workbook, sheet_of_text, sheets_of_workbook
 
 _TABLE_ENDINGS = (".csv", ".tsv")
@@ -19,6 +20,7 @@ class _Layout(NamedTuple):
     target: int
     columns: set[int]  # that may have text
     rows: list[Row]  # below the titles and headings
+    names_languages: bool = False
 
 
 def pairs_of_table(content: bytes, name: str, languages: Languages) -> Iterator[tuple[str, str]]:
@@ -27,8 +29,7 @@ def pairs_of_table(content: bytes, name: str, languages: Languages) -> Iterator[
         sheets = sheets_of_workbook(content, name)
     else:
         sheets = [sheet_of_text(decode(content, languages, name), name, is_prose=True)]
-    for sheet in filter(lambda sheet: sheet.rows, sheets):
-        layout = _by_headings(sheet, name, languages) or _without_headings(sheet, name)
+    for sheet, layout in _tables([sheet for sheet in sheets if sheet.rows], name, languages):
         line = 0
         for row in layout.rows:
             filled = {number for number, cell in enumerate(row.cells) if cell}
@@ -39,18 +40,38 @@ def pairs_of_table(content: bytes, name: str, languages: Languages) -> Iterator[
             line = row.line
 
 
+def _tables(sheets: list[Sheet], name: str, languages: Languages) -> list[tuple[Sheet, _Layout]]:
+    """Beside a sheet with headings, one without them is a cover or notes."""
+    layouts = [_by_headings(sheet, name, languages) for sheet in sheets]
+    tables = []
+    for sheet, layout in zip(sheets, layouts, strict=True):
+        if layout or not any(layouts):
+            tables.append((sheet, layout or _without_headings(sheet, name)))
+        else:
+            logging.getLogger(__name__).warning(
+                f"warning: {name}: the sheet {sheet.name!r} has no languages as headings, and is passed over"
+            )
+    check_sheets_share_languages([sheet.name for sheet, layout in tables if not layout.names_languages], name)
+    return tables
+
+
 def _by_headings(sheet: Sheet, name: str, languages: Languages) -> _Layout | None:
     for index, row in enumerate(sheet.rows[:HEADER_ROWS]):
-        named = list(map(_language, row.cells))
+        first_row = sheet.rows[min(index + 1, len(sheet.rows) - 1)]
+        named = [_language(heading, first_row.cell(number)) for number, heading in enumerate(row.cells)]
         tags = list(dict.fromkeys(filter(None, named)))
         if are_headings(row, set(tags), is_first=index == 0):
             sources, target = choose(tags, languages, name)
             below = [each for each in sheet.rows[index + 1 :] if each.cells != row.cells]
-            return _Layout(named.index(sources[0]), named.index(target), set(range(len(named))), below)
+            columns = set(range(len(named)))
+            names_languages = not {SOURCE, TARGET}.issuperset(tags)
+            return _Layout(named.index(sources[0]), named.index(target), columns, below, names_languages)
     return None
 
 
-def _language(heading: str) -> str | None:
+def _language(heading: str, first_cell: str) -> str | None:
+    if is_numbering(heading, first_cell):
+        return None
     return next(filter(None, (language_of_text(*reading) for reading in readings(heading))), None)
 
 

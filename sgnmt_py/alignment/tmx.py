@@ -13,7 +13,7 @@ from sgnmt_py.languages import are_other_variants, tag_of, variants_of
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 UNNAMED_PLACEHOLDER = "{x}"
 _XML_SPACES = re.compile(r"[ \t\r\n]+")  # A no-break space is text.
-_FORMATTING_CODES = {"bpt", "ept", "it"}
+_FORMATTING_CODES = {"bpt", "ept", "it", "ut"}
 
 
 def pairs_of_tmx(stream: IO[bytes], name: str, src_lang: str, trg_lang: str) -> Iterator[tuple[str, str]]:
@@ -21,10 +21,10 @@ def pairs_of_tmx(stream: IO[bytes], name: str, src_lang: str, trg_lang: str) -> 
     try:
         for _, unit in ElementTree.iterparse(stream):
             if local_name(unit) == "tu":
-                texts = _texts_by_language(unit)
-                seen |= texts.keys()
-                if tags := _chosen(tuple(texts), src_lang, trg_lang):
-                    yield texts[tags[0]], texts[tags[1]]
+                segments = _segments_by_language(unit)
+                seen |= segments.keys()
+                if tags := _chosen(tuple(segments), src_lang, trg_lang):
+                    yield _pair(segments[tags[0]], segments[tags[1]])
                 unit.clear()
     except (ElementTree.ParseError, ValueError, LookupError, RecursionError) as error:
         raise InputError(f"{name} is not a well-formed TMX file ({error}); export it again") from None
@@ -46,14 +46,27 @@ def _fitting(language: str, tags: tuple[str, ...]) -> list[str]:
     return [tag for tag in variants_of(wanted, tags) if not are_other_variants(tag, wanted)]
 
 
-def _texts_by_language(unit: ElementTree.Element) -> dict[str, str]:
-    texts: dict[str, str] = {}
+def _segments_by_language(unit: ElementTree.Element) -> dict[str, ElementTree.Element]:
+    segments = {}
     for variant in unit:
         language = _tag(variant.get(XML_LANG) or variant.get("lang") or "")
         for segment in variant:
             if local_name(segment) == "seg" and language:
-                texts[language] = composed(_XML_SPACES.sub(" ", _text(segment)).strip(" "))
-    return texts
+                segments[language] = segment
+    return segments
+
+
+def _pair(source: ElementTree.Element, target: ElementTree.Element) -> tuple[str, str]:
+    """Where the source has no placeholder, the translation's is its own layout, such as a line break."""
+    if source.find(".//{*}ph") is None:
+        for placeholder in target.findall(".//{*}ph"):
+            placeholder[:] = []
+            placeholder.text = " "
+    return _line(source), _line(target)
+
+
+def _line(segment: ElementTree.Element) -> str:
+    return composed(_XML_SPACES.sub(" ", _text(segment)).strip(" "))
 
 
 def _text(element: ElementTree.Element) -> str:

@@ -15,6 +15,15 @@ class Choice(NamedTuple):
     target: str
 
 
+def check_sheets_share_languages(titles: Sequence[str], name: str) -> None:
+    """Takes the titles of those sheets whose headings name no language."""
+    if len(by_language := list(filter(tag_of, titles))) > 1:
+        raise InputError(
+            f"{name}: the sheets {', '.join(by_language)} seem to be for different languages; "
+            "head their columns with those languages"
+        )
+
+
 def choose(tags: Sequence[str], wanted: Languages, name: str) -> Choice:
     """`tags` are in the order of the file. Where the decoder does not know a language, two are source and target."""
     source, target = (language and (tag_of(language) or language) for language in wanted)

@@ -19,6 +19,8 @@ _ROLES = {
     TARGET: re.compile(rf"{_TARGET}( ?{_TEXT}|sprache)?|(preferred |approved )?(translations?|übersetzung|traduction)"),
 }
 _SIDES = {SOURCE: re.compile(_SOURCE), TARGET: re.compile(_TARGET)}
+_NUMBERING = re.compile(rf"({_TEXT}[ _-]?)?(id|no|#)|segment|sentence", re.IGNORECASE)
+_WORD = re.compile(r"(?<!\S)[^\W\d_]+[.,:!?]?(?!\S)")
 _LONGEST_HEADING = 60
 _PART = re.compile(r"[(\[][^)\]]*[)\]]|[^\s:]+")
 
@@ -29,7 +31,8 @@ def readings(heading: str) -> Iterator[tuple[str, str]]:
     if not heading or len(heading) > _LONGEST_HEADING:
         return
     yield "", _words(heading)
-    for parts in (_PART.findall(heading), heading.replace("_", " ").split()):  # `Term (en_US)`, and `term_en`
+    # As in `Term (en_US)`, `term_en-US` and `EN-Term`.
+    for parts in (_PART.findall(heading), heading.replace("_", " ").split(), heading.split("-")):
         for end, rest in ((parts[-1:], parts[:-1]), (parts[:1], parts[1:])):
             if language := _language_or_side("".join(end).strip("()[]")):
                 yield language, _words(" ".join(rest))
@@ -46,6 +49,11 @@ def language_of_text(language: str, words: str) -> str | None:
         return language or None
     side = next((side for side, pattern in _ROLES.items() if pattern.fullmatch(words)), None)
     return side and (language or side)
+
+
+def is_numbering(heading: str, first_cell: str) -> bool:
+    """Over numbers or keys, `ID` and `No` are no languages, and `Segment #` is not the source."""
+    return bool(_NUMBERING.fullmatch(heading)) and first_cell.isascii() and not _WORD.search(first_cell)
 
 
 def are_headings(row: Row, languages: set[str], is_first: bool) -> bool:

@@ -4,7 +4,6 @@ import csv
 import io
 import logging
 import re
-from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from sgnmt_py.errors import InputError
@@ -35,6 +34,7 @@ _CODE_PAGES = {
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _XML_START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\s]*<(\?xml|!DOCTYPE|!--|martif|tbx|mtf|tmx)", re.IGNORECASE)
 _WORD_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}[^\x00-\x7f]\w{0,20}")
+_STRAY_RETURN = re.compile(r"\r(?![\r\n])")  # as crawled text has within its lines
 _COMMENT = re.compile(r"#(\s|$)")
 
 # OmegaT does not quote, so a cell may begin with a quotation and go on. Excel's text files, which do, end in .txt too.
@@ -70,16 +70,35 @@ def is_xml(content: bytes) -> bool:
 
 
 def decode(content: bytes, languages: Languages, name: str) -> str:
-    """A short file fits dozens of code pages, so only those of the languages are tried."""
-    if b"\0" not in content:  # UTF-16 can pass for UTF-8, but has zero bytes
-        with suppress(UnicodeDecodeError):
-            return content.decode()  # detection takes UTF-8 that is rich in symbols for a code page
+    """UTF-8 is not left to detection, which takes it for a code page if it is damaged or rich in symbols."""
+    if b"\0" in content:  # UTF-16 is told by the zero bytes of its separators
+        return _detected(content, _UNICODE, languages, name)
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        if not _is_mostly_utf8(content):
+            return _detected(content, [], languages, name)
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}, line {line}: not UTF-8 text, as other lines are; correct it there") from None
 
+
+def _is_mostly_utf8(content: bytes) -> bool:
+    """Of the characters beyond ASCII. Those of a code page are seldom valid UTF-8 by chance."""
+    text = content.decode(errors="replace")
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    return 2 * text.count("\ufffd") < beyond_ascii
+
+
+def _detected(content: bytes, unicode_forms: list[str], languages: Languages, name: str) -> str:
+    """A short file fits dozens of code pages, so only those of the languages are tried."""
     from charset_normalizer import from_bytes
 
     wanted = {language_of(each) for each in languages if each}
     code_pages = [page for page, users in _CODE_PAGES.items() if wanted.intersection(users.split())]
-    best = from_bytes(content, cp_isolation=_UNICODE + (code_pages or _WESTERN), preemptive_behaviour=False).best()
+    matches = from_bytes(content, cp_isolation=unicode_forms + (code_pages or _WESTERN), preemptive_behaviour=False)
+    # Between the western pages, the library's guess at the language misleads it: `Gehäuse` becomes `Geh‰use`.
+    cleanest = min(matches, key=lambda match: (match.chaos, match.encoding == "mac_roman"), default=None)
+    best = matches.best() if code_pages else cleanest
     if best is None:
         raise InputError(f"{name} is not text in an encoding that fits its languages; save it as UTF-8")
     text = str(best)
@@ -93,11 +112,13 @@ def decode(content: bytes, languages: Languages, name: str) -> str:
 def sheet_of_text(text: str, name: str, is_prose: bool = False) -> Sheet:
     """Prose between tabs keeps its quotation marks, unless all of them are a spreadsheet's."""
     text = text.replace("\ufeff", "")
+    if is_prose and len(_STRAY_RETURN.findall(text)) < text.count("\n"):  # or else those end its lines
+        text = _STRAY_RETURN.sub(" ", text)
     lines = list(io.StringIO(text, newline=None))
     reader = None
     try:
         separator = _separator(lines)
-        is_raw = is_prose and separator == "\t" and '"' in _QUOTED_CELL.sub("", text)
+        is_raw = is_prose and separator == "\t" and _has_own_quotes(text)
         if not is_prose and separator == "\t" and name.lower().endswith(OMEGAT_ENDINGS):
             lines = [_STRAY_QUOTES.sub(_quoted, line) for line in lines]
         quote = None if is_raw else '"'
@@ -107,6 +128,12 @@ def sheet_of_text(text: str, name: str, is_prose: bool = False) -> Sheet:
         place = f", line {reader.line_num}" if reader else ""
         raise InputError(f"{name}{place}: {error}; check its quotes, or export it again as CSV") from None
     return Sheet([row for row in rows if any(row.cells) and not _is_comment(row)], separator=separator)
+
+
+def _has_own_quotes(text: str) -> bool:
+    """A quotation that ends in a later row looks like one cell, but has a tab and a line end in it."""
+    spans_rows = any("\t" in cell and "\n" in cell for cell in _QUOTED_CELL.findall(text))
+    return spans_rows or '"' in _QUOTED_CELL.sub("", text)
 
 
 def _quoted(cell: re.Match[str]) -> str:

@@ -4,6 +4,7 @@ import random
 import re
 
 import pytest
+from xlsx_files import write_workbook
 
 from sgnmt_py.alignment.pairs import read_pairs
 from sgnmt_py.errors import InputError
@@ -40,11 +41,41 @@ def tmx(*units):
         'ID,Target (de-DE),Source (en-US),Note\n1,Bitte öffnen.,"Open it, please.",\n2,Die Größe,The size,old\n',
         '"Open it,\nplease."\t"Bitte öffnen."\r\n"The size"\t"Die Gro\u0308ße"\r\n',
         tmx(*({"en": source, "de": target} for source, target in PAIRS)).encode("utf-16"),
+        "Segment #\tSource\tTarget\n1\tOpen it, please.\tBitte öffnen.\n2\tThe size\tDie Größe\n",
+        "ID\tEnglish\tTranslation\nopen.label\tOpen it, please.\tBitte öffnen.\nsize\tThe size\tDie Größe\n",
+        ROWS.replace("The size", "The\rsize").replace("\n", "\r\n"),
+        ROWS.replace("\n", "\r"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_every_form_of_a_memory_gives_the_same_pairs(read, content):
     assert read(content) == PAIRS
+
+
+def test_id_is_indonesian_only_over_words(read):
+    assert read("ID\ten\tid\n1\tOpen it.\tBuka itu.\n", languages=("en", "id")) == [("Open it.", "Buka itu.")]
+
+
+def test_a_quotation_over_several_rows_does_not_join_them(read):
+    pairs = [('"We go on.', "„Wir gehen."), ('Then we stop."', "Dann halten wir.“")]
+    assert read("".join(f"{source}\t{target}\n" for source, target in pairs)) == pairs
+
+
+def test_a_workbooks_cover_is_passed_over(tmp_path, caplog):
+    write_workbook(tmp_path / "a.xlsx", {"Cover": [["Client", "Acme"]], "Memory": [["en", "de"], *PAIRS]})
+    assert read_pairs(tmp_path / "a.xlsx", None, "en", "de") == [("", ""), *PAIRS]
+    assert "'Cover'" in caplog.text
+
+
+def test_sheets_for_different_languages_are_not_merged(tmp_path):
+    write_workbook(tmp_path / "a.xlsx", {"German": [["Open", "Öffnen"]], "French": [["Open", "Ouvrir"]]})
+    with pytest.raises(InputError, match="German, French seem to be for different languages"):
+        read_pairs(tmp_path / "a.xlsx", None, "en", "de")
+
+
+def test_codes_that_are_only_formatting_are_dropped(read):
+    unit = {"en": r"<ut>{\b </ut>Open<ut>}</ut> it", "de": 'Bitte<ph x="1" type="softbreak"/>öffnen'}
+    assert read(tmx(unit), "a.tmx") == [("Open it", "Bitte öffnen")]
 
 
 def test_a_pair_keeps_the_number_of_its_line(tmp_path):
@@ -60,6 +91,7 @@ def test_a_pair_keeps_the_number_of_its_line(tmp_path):
         ("a.csv", "en,de\nYes, please,Ja\n", "line 2: expected a sentence, one comma"),
         ("a.en", "Yes, please\nNo, thanks\n", "line 1: expected a sentence, one tab"),
         ("a.tsv", "Open\nClose\nSave; quit\n", "line 1: expected a sentence, one tab"),
+        ("a.tsv", ROWS.encode() + "Door\tTür\n".encode("cp1252"), "line 3: not UTF-8"),
         ("a.xml", '<?xml version="1.0"?><xliff/>', "export the memory as TMX"),
     ],
 )

@@ -1,9 +1,8 @@
 import gzip
-import zipfile
 from pathlib import Path
-from xml.sax.saxutils import escape
 
 import pytest
+from xlsx_files import write_workbook
 
 from sgnmt_py import Glossary
 from sgnmt_py.constraints.termbases import reading
@@ -11,7 +10,6 @@ from sgnmt_py.errors import InputError
 
 TEXT = "Clean the nozzle and the housing."
 CLEAN = {"nozzle": ["Sprühdüse"], "housing": ["Außengehäuse"]}
-RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 TABLE = "English;German\nnozzle;Sprühdüse\nhousing;Außengehäuse\n"
 
 
@@ -33,6 +31,12 @@ def read(tmp_path):
 def test_encodings(read, caplog, encoding):
     assert read(TABLE.encode(encoding)) == CLEAN
     assert ("not Unicode" in caplog.text) == (not encoding.startswith("utf"))
+
+
+@pytest.mark.parametrize("terms", [{"nozzle": "Fließkommawert", "housing": "Gehäuse"}, {"key": "Öl"}])
+def test_a_windows_file_is_taken_neither_for_a_macs_nor_for_utf16(read, terms):
+    content = "".join(f"{source};{target}\r\n" for source, target in terms.items()).encode("cp1252")
+    assert read(content, " ".join(terms)) == {source: [target] for source, target in terms.items()}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -67,10 +71,17 @@ def test_the_languages_choose_the_code_page(read, language, encoding, term):
         "English;English (POS);German (gender);German\nnozzle;the;f;Sprühdüse\nhousing;the;n;Außengehäuse\n",
         "US English;Deutsch (Schweiz);Deutsch (Deutschland)\nnozzle;Düse;Sprühdüse\nhousing;Hülle;Außengehäuse\n",
         "en;Synonyms;de;DNT\nnozzle;jet;Sprühdüse;n/a\nhousing;;Außengehäuse;ask Kim\n",
+        "DE-Begriff;EN-Begriff\nSprühdüse;nozzle\nAußengehäuse;housing\n",
+        "Term #;Term ID;Source;Target\n1;T-1;nozzle;Sprühdüse\n2;T-2;housing;Außengehäuse\n",
+        "Source;Target;Language\nnozzle;Sprühdüse;de\nhousing;Außengehäuse;de\n",
     ],
 )
 def test_layouts(read, content):
     assert read(content) == CLEAN
+
+
+def test_repeated_headings_are_no_term(read):
+    assert read(TABLE * 2, f"{TEXT} In English.") == CLEAN
 
 
 def test_omegats_third_column_is_a_comment(read):
@@ -135,6 +146,14 @@ def test_status(read, content):
 def test_an_unknown_status_is_named(read, caplog):
     assert read("en;de;Status\nnozzle;Düse;ask Kim\n") == {"nozzle": ["Düse"]}
     assert "line 2, 'ask Kim'" in caplog.text
+    assert read(TBX_2008.replace("deprecatedTerm-admn-sts", "ask Kim")) == {"nozzle": ["Düse", "Sprühdüse"]}
+    assert "entry 1, 'ask Kim'" in caplog.text
+
+
+def test_a_status_within_a_note_counts_as_a_sentence_and_is_otherwise_named(read, caplog):
+    content = "en;de;Note\nnozzle;;Do not translate. Brand name.\nhousing;Gehäuse;do not use in titles\n"
+    assert read(content) == {"nozzle": ["nozzle"], "housing": ["Gehäuse"]}
+    assert "line 3, 'do not use in titles'" in caplog.text
 
 
 @pytest.mark.parametrize("row", ["DNT;;", ";keep in English;", "n/a;Do not translate.;", ";;yes"])
@@ -200,27 +219,6 @@ def test_what_both_terms_have_separates_nothing(read):
     content = "input/output\tEingabe/Ausgabe\nOn / Off\tEin / Aus\nR&amp;D\tF&amp;E\n"
     expected = {"input/output": ["Eingabe/Ausgabe"], "Off": ["Aus"], "R&amp;D": ["F&amp;E"]}
     assert read(content, "Off: input/output, R&amp;D") == expected
-
-
-def write_workbook(path, sheets):
-    def sheet_xml(rows):
-        cells = ("".join(f'<c t="inlineStr"><is><t>{escape(cell)}</t></is></c>' for cell in row) for row in rows)
-        body = "".join(f"<row>{row}</row>" for row in cells)
-        merges = '<mergeCells><mergeCell ref="A2:A3"/></mergeCells>' if rows[-1][0] == "" else ""
-        return f"<worksheet><sheetData>{body}</sheetData>{merges}</worksheet>"
-
-    listed = "".join(f'<sheet name="{name}" r:id="r{number}"/>' for number, name in enumerate(sheets))
-    links = "".join(
-        f'<Relationship Id="r{number}" Type="{RELATIONS}/worksheet" Target="worksheets/{number}.xml"/>'
-        for number in range(len(sheets))
-    )
-    root = f'<Relationship Id="r" Type="{RELATIONS}/officeDocument" Target="xl/workbook.xml"/>'
-    with zipfile.ZipFile(path, "w") as book:
-        book.writestr("_rels/.rels", f"<Relationships>{root}</Relationships>")
-        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{RELATIONS}"><sheets>{listed}</sheets></workbook>')
-        book.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
-        for number, rows in enumerate(sheets.values()):
-            book.writestr(f"xl/worksheets/{number}.xml", sheet_xml(rows))
 
 
 def test_a_workbook_of_several_sheets(read, tmp_path, caplog):
@@ -298,6 +296,8 @@ def test_a_whole_concept_may_be_deprecated(read):
         ("Entry_ID,Entry_Subject,English_Def,English,Term_Info,German_Def,German,Term_Info\n", "has no terms"),
         ("ID,Note,en,de\n", "has no terms"),
         ("Domain,en,de,Owner\n", "has no terms"),
+        ("Term;Definition\nnozzle;a part that sprays\n", "definitions but no translations"),
+        (TABLE.encode() + "door;Tür\n".encode("cp1252"), "line 4: not UTF-8"),
         (TBX_2019[:-9], "not well-formed XML"),
         ('<?xml version="1.0"?><tmx/>', "export the termbase as TBX"),
         (b"PK\x03\x04 and no more", "cannot be read as a workbook"),

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from sgnmt_py.constraints.termbases.entries import Status, status_of
-from sgnmt_py.tables.headings import language_of_text, readings
+from sgnmt_py.tables.headings import is_numbering, language_of_text, readings
 from sgnmt_py.tables.rows import Row
 
 
@@ -42,14 +42,14 @@ _KINDS = {
 
 
 def columns_headed(headings: Row, first_row: Row) -> list[Column]:
-    """Those that we know. `ID` and `No` over numbers are no languages, and `EN` over `EN` is no heading."""
+    """Those that we know. `EN` over `EN` is no heading."""
     columns = []
     for number, heading in enumerate(headings.cells):
-        is_numbered = heading.lower() in ("id", "no") and not first_row.cell(number).replace(" ", "").isalpha()
         if heading == first_row.cell(number) and headings is not first_row:
             continue
-        if is_numbered:
-            columns.append(Column(number, Kind.CONCEPT))
+        if is_numbering(heading, first_row.cell(number)):
+            if heading.lower() in ("id", "no"):  # a `Term ID` does not join rows
+                columns.append(Column(number, Kind.CONCEPT))
         elif column := _column(number, heading):
             columns.append(column)
     return columns

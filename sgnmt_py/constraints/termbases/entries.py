@@ -1,10 +1,15 @@
 """What a termbase says: concepts with terms in several languages, and the entries that two of those give."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
+
+Warn = Callable[[str, str], None]
+"""Takes what is wrong, and one example of it."""
+
+UNKNOWN_STATUS = "terms of a status that is not known are allowed"
 
 
 class Status(IntEnum):
@@ -85,6 +90,8 @@ _WORDS = {
 _STATUSES = {status: re.compile(rf"({words})( terms?)?( admn sts)?") for status, words in _WORDS.items()}
 _NO_WORD = re.compile(r"[\W_]+")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_CLAUSE_END = re.compile(r"[;,]|[.!]\s")
+_RESTRICTION = re.compile(rf"\b({_DO_NOT_TRANSLATE}|{_FORBIDDEN})\b")
 _LONGEST_STATUS = 100
 
 
@@ -93,10 +100,15 @@ def says_to_keep(text: str) -> bool:
     return bool(_STATUSES[Status.DO_NOT_TRANSLATE].fullmatch(_NO_WORD.sub(" ", text.lower()).strip()))
 
 
+def mentions_restriction(note: str) -> bool:
+    """Such a note may be about another word than its row's, as `Do not use Tülle` is."""
+    return bool(_RESTRICTION.search(_NO_WORD.sub(" ", note.lower())))
+
+
 @lru_cache(1 << 10)
 def status_of(text: str) -> Status | None:
     """The status that a text states and does no more than state, or lists among others as memoQ does."""
     if len(text) > _LONGEST_STATUS:
         return None
-    parts = [_NO_WORD.sub(" ", _CAMEL_HUMP.sub(" ", part).lower()).strip() for part in re.split("[;,]", text)]
+    parts = [_NO_WORD.sub(" ", _CAMEL_HUMP.sub(" ", part).lower()).strip() for part in _CLAUSE_END.split(text)]
     return next((status for status, words in _STATUSES.items() if any(map(words.fullmatch, parts))), None)

@@ -11,8 +11,8 @@ from sgnmt_py.constraints.termbases.tables import Table
 from sgnmt_py.constraints.termbases.tbx import concepts_of_tbx
 from sgnmt_py.errors import InputError
 from sgnmt_py.files import PathLike, open_bytes
-from sgnmt_py.languages import Languages, language_of, tag_of
-from sgnmt_py.tables.choice import Choice, choose
+from sgnmt_py.languages import Languages, language_of
+from sgnmt_py.tables.choice import Choice, check_sheets_share_languages, choose
 from sgnmt_py.tables.headings import SOURCE, TARGET
 from sgnmt_py.tables.rows import decode, is_workbook, is_xml, sheet_of_text, sheets_of_workbook
 
@@ -75,7 +75,7 @@ class _Reading:
         if is_workbook(content):
             return self._concepts_of_workbook(content)
         if is_xml(content):
-            return concepts_of_tbx(content, self._name)
+            return concepts_of_tbx(content, self._name, self.warn)
         text = decode(content, languages, self._name)
         return Table(sheet_of_text(text, self._name), self._name).concepts(self.warn)
 
@@ -84,12 +84,7 @@ class _Reading:
         sheets = sheets_of_workbook(content, self._name)
         tables = {sheet.name: Table(sheet, self._name) for sheet in sheets if sheet.rows}
         chosen = [title for title, table in tables.items() if table.has_headings] or list(tables)[:1]
-        by_language = [title for title in chosen if tag_of(title) and not tables[title].names_languages]
-        if len(by_language) > 1:
-            raise InputError(
-                f"{self._name}: the sheets {', '.join(by_language)} seem to be for different languages; "
-                "head their columns with those languages"
-            )
+        check_sheets_share_languages([title for title in chosen if not tables[title].names_languages], self._name)
         for title, table in tables.items():
             if title in chosen:
                 yield from table.concepts(self.warn)

@@ -3,24 +3,30 @@
 import operator
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import dropwhile
 from typing import NamedTuple
 
 from sgnmt_py.constraints.termbases.columns import Column, Kind, columns_headed
-from sgnmt_py.constraints.termbases.entries import Cell, Concept, Status, status_of
+from sgnmt_py.constraints.termbases.entries import (
+    UNKNOWN_STATUS,
+    Cell,
+    Concept,
+    Status,
+    Warn,
+    mentions_restriction,
+    status_of,
+)
 from sgnmt_py.errors import InputError
 from sgnmt_py.languages import language_of, tag_of
 from sgnmt_py.tables.headings import HEADER_ROWS, SOURCE, TARGET, are_headings
 from sgnmt_py.tables.rows import OMEGAT_ENDINGS, Row, Sheet, has_several
 
-Warn = Callable[[str, str], None]
-"""Takes what is wrong, and one example of it."""
-
 _SAMPLE_ROWS = 1000
 # Excel writes its truth values in the language of its user.
 _TICK = re.compile(r"[xyj1✓✔]|yes|true|ja|wahr|waar|oui|vrai|s[iíì]|sim|vero|verdadero|verdadeiro", re.IGNORECASE)
 _NO_TICK = re.compile(r"[n0–-]?|no|false|nein|nee|falsch|onwaar|non|faux|não|falso|n/a", re.IGNORECASE)
+_DEFINITION = re.compile(r"(definition|description|explanation|meaning)s?|beschreibung|erklärung", re.IGNORECASE)
 _MEMOQ_HEADING = "Term_Info"
 _MEMOQ_WILDCARD = re.compile(r"(?<=\w)[|*]|\*(?=\w)")  # `batter|y` marks a stem
 
@@ -90,6 +96,7 @@ class Table:
             columns = _without_stray_roles(columns_headed(row, below[0] if below else self._rows[index - 1]))
             languages = {column.language for column in columns if column.kind is Kind.TERMS}
             if are_headings(row, languages, is_first=index == 0) or _group_column(columns) is not None:
+                below = [each for each in below if each.cells != row.cells]  # files that were joined repeat them
                 columns += _other_status_columns(row, columns, below[:_SAMPLE_ROWS])
                 if _MEMOQ_HEADING in row.cells:
                     below = [Row(line, [_MEMOQ_WILDCARD.sub("", cell) for cell in cells]) for line, cells in below]
@@ -107,6 +114,12 @@ class Table:
     def _without_headings(self) -> _Layout:
         rows = self._rows
         width = len(rows[0].cells)
+        has_term_heading = any(column.kind is Kind.TERMS for column in columns_headed(rows[0], rows[0]))
+        if has_term_heading and any(map(_DEFINITION.fullmatch, rows[0].cells)):
+            raise InputError(
+                f"{self._name}, {self._sheet.place(rows[0])}: it seems to have definitions but no translations; "
+                "head two columns with their languages, or 'source' and 'target'"
+            )
         is_omegat = self._sheet.separator == "\t" and self._name.lower().endswith(OMEGAT_ENDINGS)
         if is_omegat and any(map(str.isalpha, rows[0].cell(0))):
             columns = [Column(0, Kind.TERMS, SOURCE), Column(1, Kind.TERMS, TARGET), Column(2, Kind.NOTE)]
@@ -198,12 +211,14 @@ class _RowReader:
     def _status(self, column: Column, text: str, place: str) -> Status:
         status = status_of(text)
         if status is None and text and column.kind is Kind.STATUS:
-            self._warn("terms of a status that is not known are allowed", f"{place}, {text!r}")
+            self._warn(UNKNOWN_STATUS, f"{place}, {text!r}")
+        elif status is None and mentions_restriction(text):
+            self._warn("a status counts only where it stands alone, and not in", f"{place}, {text!r:.80}")
         return status or Status.ADMITTED
 
 
 def _describes(column: Column, term: Column, columns: list[Column]) -> bool:
-    """A column is about the language that it names.
+    """A column is about the language that it names. A single `Language` column is about the translation.
 
     Synonyms are about the language to their left, and so is a kind of column that each language has for itself.
     """
@@ -213,6 +228,8 @@ def _describes(column: Column, term: Column, columns: list[Column]) -> bool:
         named = {each.language for each in terms}
         language = column.language if column.language in named else by_role.get(column.language, column.language)
         return language_of(language) == language_of(term.language)
+    if column.kind is Kind.LANGUAGE and sum(each.kind is Kind.LANGUAGE for each in columns) == 1:
+        return term == terms[-1]
     to_the_left = [each for each in terms if each.number < column.number]
     between_terms = {each.kind for each in columns if terms[0].number < each.number < terms[-1].number}
     is_about_one = column.kind in between_terms or column.allows_terms

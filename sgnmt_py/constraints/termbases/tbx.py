@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from sgnmt_py.alignment.tmx import XML_LANG, local_name
 from sgnmt_py.constraints.phrases import tidy
-from sgnmt_py.constraints.termbases.entries import Cell, Concept, Status, status_of
+from sgnmt_py.constraints.termbases.entries import UNKNOWN_STATUS, Cell, Concept, Status, Warn, status_of
 from sgnmt_py.errors import InputError
 from sgnmt_py.languages import tag_of
 
@@ -15,9 +15,10 @@ _CONCEPTS = ("termEntry", "conceptEntry", "conceptGrp")
 _LANGUAGE_SECTIONS = ("langSet", "langSec", "languageGrp")
 _TERM_SECTIONS = ("tig", "ntig", "termSec", "termGrp")
 _STATUS_FIELD = re.compile(r"status|statut|usage|verwendung|authorization", re.IGNORECASE)
+_STRICT_STATUS_FIELD = re.compile(r"(administrative|term|usage)? ?(status|statut)", re.IGNORECASE)  # not free text
 
 
-def concepts_of_tbx(content: bytes, name: str) -> Iterator[Concept]:
+def concepts_of_tbx(content: bytes, name: str, warn: Warn) -> Iterator[Concept]:
     """The parser reads no file or address that the document names."""
     number = 0
     try:
@@ -25,6 +26,8 @@ def concepts_of_tbx(content: bytes, name: str) -> Iterator[Concept]:
             if local_name(element) in _CONCEPTS:
                 number += 1
                 yield Concept(f"entry {number}", list(_cells(element)))
+                for value in _unknown_statuses(element):
+                    warn(UNKNOWN_STATUS, f"entry {number}, {value!r}")
                 element.clear()
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"{name} is not well-formed XML ({error}); export it again") from None
@@ -56,12 +59,23 @@ def _own_status(section: ElementTree.Element, subsections: tuple[str, ...]) -> S
 
 
 def _status(element: ElementTree.Element) -> Status:
-    """A field is an element's type or its name. Some tools write `<termNote type="forbidden">true</termNote>`."""
-    field = element.get("type") or local_name(element)
+    """Some tools write `<termNote type="forbidden">true</termNote>`."""
+    field = _field(element)
     value = (element.text or "").strip()
     if _STATUS_FIELD.search(field):
         return status_of(value) or Status.ADMITTED
     return (value.lower() in ("true", "yes") and status_of(field)) or Status.ADMITTED
+
+
+def _unknown_statuses(concept: ElementTree.Element) -> Iterator[str]:
+    for element in concept.iter():
+        value = (element.text or "").strip()
+        if value and _STRICT_STATUS_FIELD.fullmatch(_field(element)) and status_of(value) is None:
+            yield value
+
+
+def _field(element: ElementTree.Element) -> str:
+    return element.get("type") or local_name(element)
 
 
 def _children(element: ElementTree.Element, names: tuple[str, ...]) -> list[ElementTree.Element]:

@@ -99,8 +99,9 @@ def test_another_model_and_a_damaged_or_later_file_are_refused(path, tmp_path):
     with pytest.raises(SetupError, match="languages"):
         Decoder([Nmt(MODEL, "en", "none"), Residual(path)])
     (tmp_path / "cut").write_bytes(path.read_bytes()[:-1])
+    (tmp_path / "overwritten").write_bytes(path.read_bytes()[:-2] + b"\xff\x7f")
     (tmp_path / "later").write_bytes(path.read_bytes().replace(b'version\\": 1', b'version\\": 2', 1))
     save_file({"weights": np.zeros(4, np.int16)}, tmp_path / "other")
-    for name in ("cut", "later", "other", "missing"):
+    for name in ("cut", "overwritten", "later", "other", "missing"):
         with pytest.raises(SetupError, match="as a residual model"):
             Residual(tmp_path / name)

@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
-from sgnmt_py import Cmem, Decoder, Forced, Sentence, TrainingOptions, train
+from sgnmt_py import Cmem, Decoder, Forced, Nmt, Residual, Sentence, TrainingOptions, train
 from sgnmt_py.cli.main import main
+from sgnmt_py.experiments.adaptation.recipe import Recipe
 from sgnmt_py.outputs.destination import Destination
 
 DECODE = "decode --predictors fst --src_test inputs/lines --fst_path inputs/lattices.plf --range 98:103 --threads 1"
@@ -27,6 +28,13 @@ def score(model):
     predictors = [Cmem(model, precision="float32"), Forced(["der Hund sieht die Katze"])]
     (result,) = Decoder(predictors, threads=1).decode([Sentence("the dog sees the cat", None, ["Hund"])])
     return result.hypotheses[0].score
+
+
+def residual_score():
+    model = Nmt("inputs/base", "en", "de", precision="float32")
+    predictors = [model, Residual("adapted/residual.safetensors"), Forced(["der Hund sieht die Katze"])]
+    (result,) = Decoder(predictors, threads=1).decode(["the dog sees the cat"])
+    return result.hypotheses[0].scores["residual"]
 
 
 def store_stopped_decodings():
@@ -59,11 +67,23 @@ def store_trainings():
         train(TrainingOptions(output_path="stopped", **TRAINING), stop)
     train(TrainingOptions(output_path="unbroken", **TRAINING))
     train(TrainingOptions(output_path="memory", update="memory", **TRAINING))
-    manifest = Path("memory/sgnmt.json")  # it names its base by an absolute path
-    manifest.write_text(manifest.read_text().replace(os.getcwd() + os.sep, ""))
+    make_paths_relative(Path("memory/sgnmt.json"))
     scores = {name: score(name) for name in ("stopped", "unbroken", "memory")}
     shutil.rmtree("unbroken")
     return scores
+
+
+def store_adapted():
+    Path("inputs/dev").write_text("the cat\tdie Katze\n")
+    files = "--src inputs/src --trg inputs/trg --dev_src inputs/dev --nmt_path inputs/base --out adapted"
+    with patch("sgnmt_py.experiments.adaptation.run.best_recipe", return_value=Recipe(1, 1, 1)):  # with every part
+        assert main(f"adapt {files} --src_lang en --trg_lang de --threads 1".split()) == 0
+    make_paths_relative(Path("adapted/config.yaml"))
+    return {"residual": residual_score()}
+
+
+def make_paths_relative(file):
+    file.write_text(file.read_text().replace(os.getcwd() + os.sep, ""))
 
 
 if __name__ == "__main__":
@@ -72,5 +92,6 @@ if __name__ == "__main__":
     os.chdir(sys.argv[1])
     shutil.copytree(inputs, "inputs")
     store_stopped_decodings()
-    Path("results.json").write_text(json.dumps(store_hiero() | store_trainings(), indent=1) + "\n")
+    results = store_hiero() | store_trainings() | store_adapted()
+    Path("results.json").write_text(json.dumps(results, indent=1) + "\n")
     shutil.rmtree("inputs")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -80,10 +81,14 @@ def learned_file(
 ) -> bytes:
     """The content of a file for `Residual`."""
     weights = learned_weights(nmt, list(pairs), threads, log)
-    description = {"format": FORMAT, "version": VERSION, "learned_for": _identity(nmt.pieces)}
-    return save(
-        {"weights": weights}, {"description": json.dumps(description)}
-    )  # several keys would have no fixed order
+    description = {
+        "format": FORMAT,
+        "version": VERSION,
+        "learned_for": _identity(nmt.pieces),
+        "checksum": zlib.crc32(weights.data),
+    }
+    metadata = {"description": json.dumps(description)}  # several keys would have no fixed order
+    return save({"weights": weights}, metadata)
 
 
 def _identity(pieces: PieceVocabulary) -> list[str | None]:
@@ -93,12 +98,15 @@ def _identity(pieces: PieceVocabulary) -> list[str | None]:
 def _read(path: Path) -> tuple[Steps, list[str | None]]:
     try:
         with safe_open(path, "numpy") as stream:
-            description = json.loads(stream.metadata()["description"])
+            description = json.loads((stream.metadata() or {})["description"])
             if (description["format"], description["version"]) != (FORMAT, VERSION):
                 raise ValueError(f"this release reads version {VERSION} of {FORMAT}")
             weights = stream.get_tensor("weights")
         if weights.dtype != np.int16 or weights.ndim != 1 or len(weights).bit_count() != 1:
             raise ValueError("its weights are not a table")
+        if zlib.crc32(weights.data) != description["checksum"]:
+            raise ValueError("its weights do not match their checksum")
         return weights, description["learned_for"]
     except (OSError, SafetensorError, ValueError, LookupError, TypeError) as error:
-        raise SetupError(f"cannot read {path} as a residual model ({error}); `sgnmt adapt` makes one") from None
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise SetupError(f"cannot read {path} as a residual model ({cause}); `sgnmt adapt` makes one") from None

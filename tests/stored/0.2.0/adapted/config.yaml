@@ -1,0 +1,12 @@
+predictors: nmt,tm,residual,editfst
+weights: 1,1,1,1
+tm_path: ${folder}/memory.src.gz
+tm_trg_path: ${folder}/memory.trg.gz
+residual_path: ${folder}/residual.safetensors
+hiero_path: ${folder}/hiero
+hiero_pop_limit: 30
+hiero_density: 100
+edit_cost: 7.0
+nmt_path: inputs/base
+src_lang: en
+trg_lang: de

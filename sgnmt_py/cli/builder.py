@@ -207,7 +207,7 @@ class PredictorBuilder:
     def _residual(self) -> Predictor:
         from sgnmt_py.predictors.residual import Residual
 
-        path, hiero_path = self._next("residual_path", "residual"), self._options.hiero_path
+        path, hiero_path = self._next("residual_path", "residual"), self._next("hiero_path")
         return Residual(path, self._hiero(hiero_path) if hiero_path and self._options.hiero_trust else None)
 
     def _wc(self) -> Predictor:

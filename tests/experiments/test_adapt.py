@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from run_tools import contents
 
+from sgnmt_py import SetupError
 from sgnmt_py.cli.main import main
 from sgnmt_py.cli.options import read_options
 from sgnmt_py.experiments.adaptation import adapt
@@ -138,6 +139,22 @@ def test_bad_input_is_refused_and_loses_nothing(capfd):
     for cause, run in refusals.items():
         assert run() == 2 and cause in capfd.readouterr().err
     assert not Path("new").exists() and [path.name for path in Path("mine").iterdir()] == ["config.yaml"]
+
+
+def test_shifted_pairs_from_a_program_are_refused_as_the_saved_memory_would_be():
+    lines = ["word " * length for length in random.Random(0).choices(range(1, 30), k=300)]
+    with pytest.raises(SetupError, match="the corpus: from about line"):
+        in_python("system", list(itertools.pairwise(lines)))
+    assert not Path("system").exists()
+
+
+def test_residual_takes_its_turn_at_the_numbered_hiero_paths(capfd):
+    system = Path(__file__).parents[1] / "stored/0.2.0/adapted"
+    Path("source").write_text("the dog\n")
+    options = ["--predictors=nmt,editfst,residual", f"--nmt_path={MODEL}", "--src_test=source"]
+    options += [f"--residual_path={system}/residual.safetensors", f"--hiero_path={system}/hiero"]
+    assert main(["decode", *options, "--hiero_path2=missing"]) == 2
+    assert "missing is not a Hiero model" in capfd.readouterr().err
 
 
 def test_only_a_path_that_names_the_config_files_folder_is_read_from_there():

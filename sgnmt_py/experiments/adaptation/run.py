@@ -9,9 +9,12 @@ from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
+import numpy as np
+
 from sgnmt_py.alignment.pairs import Pair
+from sgnmt_py.alignment.shifts import check_not_shifted
 from sgnmt_py.decoder import Decoder
-from sgnmt_py.errors import SetupError
+from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.experiments.adaptation.folder import CONFIG, RESIDUAL, Folder
 from sgnmt_py.experiments.adaptation.held_out import draw_dev_set, training_pairs
 from sgnmt_py.experiments.adaptation.recipe import Parts, Recipe, best_recipe, fast_hiero
@@ -117,6 +120,11 @@ def _usable(pairs: Iterable[Pair], name: str) -> list[Pair]:
     ]
     if not usable:
         raise SetupError(f"the {name} holds no sentence with a translation")
+    sources, targets = np.array([(len(source), len(target)) for source, target in usable]).T
+    try:
+        check_not_shifted(sources, targets, f"the {name}")  # or the saved memory would be refused when it is read
+    except InputError as error:
+        raise SetupError(str(error)) from None
     return usable
 
 

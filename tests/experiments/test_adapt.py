@@ -17,6 +17,8 @@ from sgnmt_py.experiments.adaptation.held_out import draw_dev_set, training_pair
 from sgnmt_py.experiments.adaptation.recipe import Recipe, best_recipe
 from sgnmt_py.hiero.decoder import Hiero
 from sgnmt_py.hiero.training import train
+from sgnmt_py.predictors.nmt import Nmt
+from sgnmt_py.predictors.residual.predictor import learned_file
 
 MODEL = Path(__file__).parents[1] / "stored/inputs/base"
 VERBS = {"open": "öffne", "close": "schließe", "save": "sichere", "print": "drucke", "send": "sende", "show": "zeige"}
@@ -90,6 +92,16 @@ def test_the_steps_of_a_run_with_another_corpus_are_not_taken_up():
         with pytest.raises(KeyboardInterrupt):
             in_python("system", pairs, log=stop)
         assert any("tokenised" in message for message in messages) != is_resumed
+
+
+def test_the_parts_learn_stand_ins_and_an_exact_match_keeps_its_own_markup():
+    marked = [(f"<b>{source}</b> in %s", f"<b>{target}</b> in %s") for source, target in CORPUS[:40]]
+    masked = [(f"{source} in X1", f"{target} in X1") for source, target in CORPUS[:40]]
+    adapted = in_python("system", marked + CORPUS)
+    assert Hiero("system/hiero").model.target_words == train(masked + CORPUS, "en", "de").target_words
+    expected = learned_file(Nmt(MODEL, "en", "de"), masked + CORPUS)
+    assert Path("system/residual.safetensors").read_bytes() == expected
+    assert next(adapted.decoder.decode([marked[0][0]])).text == marked[0][1]
 
 
 def test_no_held_out_source_is_trained_on():

@@ -8,6 +8,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from sgnmt_py import Decoder, Forced, Nmt, Residual, SetupError, WordCount
+from sgnmt_py.hiero.training import train
 from sgnmt_py.predictors.contract import Job
 from sgnmt_py.predictors.residual import training
 from sgnmt_py.predictors.residual.predictor import learned_file
@@ -91,6 +92,15 @@ def test_it_counts_as_far_as_the_corpus_covers_the_sentence(nmt, path):
     )
     assert foreign == 0 < familiar == pytest.approx(2 * halfway)
     assert Residual(path, Covering(0.1)).prepare(Job(1, Sentence(source), 3), None) is None
+
+
+def test_a_hiero_model_may_be_given_by_its_folder(nmt, path, tmp_path):
+    train(PAIRS, "en", "de").save(tmp_path / "hiero")
+    residual = Residual(path, str(tmp_path / "hiero"))
+    familiar, foreign = totals(nmt, residual, [PAIRS[1][0], "a dog barks"], [PAIRS[1][1]] * 2)
+    assert foreign == 0 < familiar
+    with pytest.raises(SetupError, match="not a Hiero model"):
+        Residual(path, tmp_path / "missing")
 
 
 def test_another_model_and_a_damaged_or_later_file_are_refused(path, tmp_path):

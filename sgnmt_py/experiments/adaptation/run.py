@@ -14,6 +14,7 @@ import numpy as np
 from sgnmt_py.alignment.pairs import Pair
 from sgnmt_py.alignment.shifts import check_not_shifted
 from sgnmt_py.decoder import Decoder
+from sgnmt_py.documents.masked_pairs import masked_pair
 from sgnmt_py.errors import InputError, SetupError
 from sgnmt_py.experiments.adaptation.folder import CONFIG, RESIDUAL, Folder
 from sgnmt_py.experiments.adaptation.held_out import draw_dev_set, training_pairs
@@ -89,22 +90,23 @@ def adapt(
             log("taking up a run that was stopped")
 
         log(f"step 1 of 5: training Hiero on {len(training):,} pairs")
-        model = folder.model_once("trained", partial(train, training, src_lang, trg_lang, log=log))
+        model = folder.model_once("trained", partial(train, map(masked_pair, training), src_lang, trg_lang, log=log))
         log(f"step 2 of 5: tuning Hiero on {len(dev):,} pairs")
-        weights = folder.once("tuned", lambda: tuned(model, dev, _HIERO_ROUNDS, threads, log).weights)
+        masked_dev = list(map(masked_pair, dev))
+        weights = folder.once("tuned", lambda: tuned(model, masked_dev, _HIERO_ROUNDS, threads, log).weights)
         model = replace(model, weights=weights)
 
         log("step 3 of 5: learning where the pairs differ from the neural model")
-        residual_path = folder.residual_once(partial(learned_file, nmt, training, threads, log))
+        residual_path = folder.residual_once(partial(learned_file, nmt, training, threads, log, masked_pair))
 
         log("step 4 of 5: choosing the system")
-        tm = Tm(training)
+        tm = Tm(training)  # as written, so that an exact match has its own placeholders
         recipe, gain = _choose(dev, scorer, Parts(nmt, tm, fast_hiero(model), residual_path, threads), folder, log)
 
         log("step 5 of 5: saving it")
         if len(training) < len(every_pair):
             log("training Hiero again, with the held-out pairs put back")
-            model = replace(train(every_pair, src_lang, trg_lang, log=log), weights=weights)
+            model = replace(train(map(masked_pair, every_pair), src_lang, trg_lang, log=log), weights=weights)
             tm = Tm(every_pair)
         folder.finish(model, every_pair, recipe.config() | neural, {"pairs": len(every_pair), "gain": asdict(gain)})
     system = recipe.system(Parts(nmt, tm, fast_hiero(model), os.path.join(out, RESIDUAL), threads))

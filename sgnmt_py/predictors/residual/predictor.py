@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -41,17 +42,21 @@ _IGNORED = _Prepared([], trust=0.0)
 class Residual(Predictor):
     """How much likelier a token is in a corpus than a neural model expects, as a log, given the source and the prefix.
 
-    `path` is the file that `sgnmt adapt` writes. With a `hiero` decoder, it counts only as far as that one's corpus
-    covers the sentence.
+    `path` is the file that `sgnmt adapt` writes. With a `hiero` decoder, or its model's folder, it counts only as far
+    as that one's corpus covers the sentence.
     """
 
     name = "residual"
     proposes = False
     may_abstain = True
 
-    def __init__(self, path: PathLike, hiero: "Hiero | None" = None) -> None:
+    def __init__(self, path: PathLike, hiero: "Hiero | PathLike | None" = None) -> None:
         self.path = os.fspath(path)
         self._weights, self._learned_for = _read(Path(path))
+        if isinstance(hiero, str | os.PathLike):
+            from sgnmt_py.hiero.decoder import Hiero
+
+            hiero = Hiero(hiero)
         self._hiero = hiero
 
     def bind(self, vocabulary: Vocabulary) -> None:
@@ -77,10 +82,15 @@ class Residual(Predictor):
 
 
 def learned_file(
-    nmt: Nmt, pairs: Iterable[Pair], threads: int | None = None, log: Callable[[str], None] = lambda _: None
+    nmt: Nmt,
+    pairs: Iterable[Pair],
+    threads: int | None = None,
+    log: Callable[[str], None] = lambda _: None,
+    mask: Callable[[Pair], Pair] = lambda pair: pair,
 ) -> bytes:
-    """The content of a file for `Residual`."""
-    weights = learned_weights(nmt, list(pairs), threads, log)
+    """The content of a file for `Residual`. `mask` gets only the pairs that are read, so no corpus is held twice."""
+    corpus = list(pairs)
+    weights = learned_weights(nmt, map(mask, random.Random(0).sample(corpus, len(corpus))), threads, log)
     description = {
         "format": FORMAT,
         "version": VERSION,

@@ -1,7 +1,6 @@
 """Has a neural model read a corpus, and learns where the two differ."""
 
-import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from itertools import chain
@@ -33,8 +32,8 @@ class _Example(NamedTuple):
     target: list[int]
 
 
-def learned_weights(nmt: Nmt, pairs: Sequence[Pair], threads: int | None, log: Callable[[str], None]) -> Steps:
-    examples = list(_sample(nmt, pairs))
+def learned_weights(nmt: Nmt, shuffled: Iterable[Pair], threads: int | None, log: Callable[[str], None]) -> Steps:
+    examples = list(_sample(nmt, shuffled))
     tokens = sum(len(example.target) for example in examples)
     weights = np.zeros(table_size(_FEATURES_FOR_A_TOKEN * tokens), np.float32)
     energies = np.zeros_like(weights)
@@ -56,10 +55,10 @@ def learned_weights(nmt: Nmt, pairs: Sequence[Pair], threads: int | None, log: C
     return np.rint(weights / STEP).clip(-(2**15), 2**15 - 1).astype(np.int16)
 
 
-def _sample(nmt: Nmt, pairs: Sequence[Pair]) -> Iterator[_Example]:
-    """In a fixed random order. A pair that is too long for the model is passed over."""
+def _sample(nmt: Nmt, shuffled: Iterable[Pair]) -> Iterator[_Example]:
+    """As many as there is room for. A pair that is too long for the model is passed over."""
     room = MOST_TOKENS
-    for source, target in random.Random(0).sample(pairs, len(pairs)):
+    for source, target in shuffled:
         with suppress(InputError):
             job = Job(0, Sentence(source), 0)
             prepared = nmt.prepare(job, None)

@@ -19,18 +19,26 @@ _GERMAN_PREFIXES = frozenset(
 
 @lru_cache(_CACHED_WORDS)
 def compound_cuts(word: str, language: str | None) -> tuple[int, ...]:
-    """Where each part but the first begins, if all are in the dictionary. The shortest is as long as it can be."""
+    """Where each part but the first begins, if all are in the dictionary.
+
+    What follows the first cut is a word if it can be, and the shortest part is as long as it can be.
+    """
     is_possible = word.isalpha() and len(word) <= _LONGEST_WORD and (language != "de" or word.istitle())
     if language not in COMPOUNDING or not is_possible:
         return ()
     ways = []
     for cut in range(_SHORTEST_NOUN, len(word) - _SHORTEST_NOUN + 1):
-        if any(_is_part(word[:cut].removesuffix(link), language) for link in _LINKS):
+        if any(_is_part(text, language) for text in _without_link(word[:cut])):
             rest = word[cut:].capitalize()
             later_cuts = compound_cuts(rest, language)
             if later_cuts or (_is_part(rest, language) and max(cut, len(rest)) >= SHORTEST_PART):
                 ways.append((cut, *(cut + each for each in later_cuts)))
-    return max(ways, key=lambda cuts: min(end - start for start, end in pairwise((0, *cuts, len(word)))), default=())
+
+    def merit(cuts: tuple[int, ...]) -> tuple[bool, int]:
+        shortest = min(end - start for start, end in pairwise((0, *cuts, len(word))))
+        return _is_part(word[cuts[0] :].capitalize(), language) and shortest >= SHORTEST_PART, shortest
+
+    return max(ways, key=merit, default=())
 
 
 def is_part_of(word: str, start: int, end: int, language: str) -> bool:
@@ -60,6 +68,12 @@ def joined_before(term: str, text: str, language: str | None) -> list[str]:
     """The ways to write a term before a compound's later parts. The model chooses the link."""
     after_a_hyphen = text[0].upper() + text[1:] if language == "de" else text
     return [*(term + link + text for link in ("", "s", "n", "en")), f"{term}-{after_a_hyphen}"]
+
+
+def _without_link(part: str) -> list[str]:
+    """The words that a compound's first part may be. Some lose their e, as in `Farb|auswahl`."""
+    with_e = [f"{part}e"] if len(part) >= SHORTEST_PART else []
+    return [part.removesuffix(link) for link in _LINKS] + with_e
 
 
 def _begins_with_a_word(text: str, language: str | None) -> bool:

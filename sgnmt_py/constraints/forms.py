@@ -1,5 +1,6 @@
 """The forms in which a glossary's term counts as used: inflected, with a capital, or as a part of a compound."""
 
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,9 @@ from sgnmt_py.constraints.compounds import COMPOUNDING, SHORTEST_PART, is_deriva
 from sgnmt_py.constraints.lemmas import has_own_capital
 from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed, tidy
 
+GERMAN_DETERMINER = r"(?:k?ein|ihr|[mds]ein|unser|dies|jed|welch)"
+SINGULAR_ENDINGS = ("", "s", "es")  # of a German noun
+_INFLECTED_DETERMINER = re.compile(rf"({GERMAN_DETERMINER})(?:e[mnrs]?)?")
 _GERMAN_CONTRACTIONS = {"am": "an", "beim": "bei", "im": "in", "ins": "in", "vom": "von", "zum": "zu", "zur": "zu"}
 _LONGEST_ENDING = 4  # letters that a form may add, which leaves out superlatives and the like
 _MOST_FORMS = 40
@@ -55,7 +59,7 @@ def singular_forms(forms: Constraint, language: str | None) -> Constraint:
     listed = as_listed(forms)
     if language != "de" or not all(form.text.istitle() and " " not in form.text for form in listed):
         return forms
-    singulars = {form.text.lower() + ending for form in listed for ending in ("", "s", "es")}
+    singulars = {form.text.lower() + ending for form in listed for ending in SINGULAR_ENDINGS}
     whole = (replace(form, stem=False) for form in (*forms, *whole_word_forms(forms, language)))
     return tuple(dict.fromkeys(form for form in whole if form.text.lower() in singulars))
 
@@ -75,6 +79,8 @@ def agreeing_forms(word: str, language: str | None) -> list[str]:
     if language == "de" and (preposition := _GERMAN_CONTRACTIONS.get(lower)):
         contractions = [short for short, long in _GERMAN_CONTRACTIONS.items() if long == preposition]
         forms = [*contractions, *(f"{preposition} {article}" for article in _word_forms("der", language))]
+    elif language == "de" and (determiner := _INFLECTED_DETERMINER.fullmatch(lower)):  # `einen` is listed as a verb
+        forms = [determiner[1] + ending for ending in ("", "e", "em", "en", "er", "es")]
     else:
         forms = _word_forms(lower, language)[:_MOST_FORMS]
     return list(dict.fromkeys([word, *(form if word.islower() else form.capitalize() for form in forms)]))

@@ -1,31 +1,84 @@
-"""Whether a German article can go with a noun in the singular, as far as the noun's forms show its gender."""
+"""Whether a German article can go with a noun in the singular, by its stated gender or by what its forms show."""
+
+from enum import Flag, auto
 
 import regex
 
-from sgnmt_py.constraints.forms import forms_of
-
-_FEMININE_SUFFIX = regex.compile(r"\w{3}(?:ung|heit|keit|schaft|tion|sion|tät)(?<!prung|wung)\Z")
-_DETERMINER = r"(?:k?ein|ihr|[mds]ein|unser|dies|jed|welch)"
-_FEMININE_ONLY = regex.compile(rf"die|zur|{_DETERMINER}e|k?einer")
-_NEVER_FEMININE = regex.compile(rf"das|de[mns]|k?ein|am|beim|im|ins|vom|zum|{_DETERMINER}e[mns]")
-_ARTICLE_AND_ADJECTIVE = regex.compile(
-    rf"(\w+) (?:(?!(?:d(?:ie|e[mnrs])|{_DETERMINER}e[mnrs]?) )\p{{Ll}}{{3,}}e[mnrs]? )?\Z"
-)
+from sgnmt_py.constraints.forms import GERMAN_DETERMINER, forms_of
 
 
-def disagrees(before: str, noun: str) -> bool:
-    """Whether the text before the noun ends in an article of another gender, with or without an adjective."""
-    found = _ARTICLE_AND_ADJECTIVE.search(before)
-    if not found:
-        return False
-    if _FEMININE_SUFFIX.search(noun):
-        return bool(_NEVER_FEMININE.fullmatch(found[1].lower()))
-    return _has_genitive_s(noun) and bool(_FEMININE_ONLY.fullmatch(found[1].lower()))
+class Gender(Flag):
+    MASCULINE = auto()
+    FEMININE = auto()
+    NEUTER = auto()
+    WEAK_MASCULINE = auto()  # as `Kunde`, which has this form in the nominative alone
 
 
-def _has_genitive_s(noun: str) -> bool:
-    """Feminine nouns have none. But an s can also be a plural, as in `Kameras`."""
+ANY_GENDER = ~Gender(0)
+
+_NOT_FEMININE = rf"de[ms]|k?ein|am|beim|im|vom|zum|{GERMAN_DETERMINER}e[ms]"
+_ARTICLES = {
+    Gender.MASCULINE: regex.compile(rf"{_NOT_FEMININE}|de[nr]|{GERMAN_DETERMINER}en|(?:dies|jed|welch)er"),
+    Gender.FEMININE: regex.compile(rf"die|der|zur|{GERMAN_DETERMINER}er?"),
+    Gender.NEUTER: regex.compile(rf"{_NOT_FEMININE}|das|ins"),
+    Gender.WEAK_MASCULINE: regex.compile(r"der|k?ein|(?:dies|jed|welch)er"),
+}
+_ADJECTIVE = regex.compile(r"\p{Ll}{3,}e[mnrs]?")
+_WORDS_AT_THE_END = regex.compile(r"(?:\w+ ){1,3}\Z")
+_SUFFIXES = {
+    Gender.MASCULINE: regex.compile(r"\w{3}(?:ismus|ator|gang)\Z"),
+    Gender.FEMININE: regex.compile(r"(?:\w{3}(?:ung|heit|keit|schaft|tion|sion|tät)(?<!prung|wung)|kunft|[Mm]utter)\Z"),
+    Gender.NEUTER: regex.compile(r"\w{3}(?:ium|gramm|ett|lein|ment)(?<!sument)\Z"),
+}
+_OFTEN_FEMININE = ("ie", "ik", "ur", "ei", "enz", "anz", "in")
+_WITHOUT_UMLAUTS = str.maketrans("äöüÄÖÜ", "aouAOU")
+
+
+def is_article(word: str) -> bool:
+    return any(articles.fullmatch(word.lower()) for articles in _ARTICLES.values())
+
+
+def disagrees(before: str, of_noun: Gender) -> bool:
+    """Whether the text before a noun ends in an article of another gender, perhaps with an adjective and its adverb."""
+    article = _last_article(before).lower()
+    return bool(article) and not any(_ARTICLES[gender].fullmatch(article) for gender in of_noun)
+
+
+def _last_article(text: str) -> str:
+    found = _WORDS_AT_THE_END.search(text)
+    for distance, word in enumerate(reversed(found[0].split() if found else [])):
+        if is_article(word):
+            return word
+        if not (word.islower() if distance else _ADJECTIVE.fullmatch(word)):
+            break
+    return ""
+
+
+def possible_genders(noun: str) -> Gender:
+    """Feminine nouns have no genitive s. But an s can also be a plural, as in `Kameras`."""
+    for gender, suffix in _SUFFIXES.items():
+        if suffix.search(noun):
+            return gender
     forms = {form.text for form in forms_of(noun, "de", compounds=False)} - {noun}
-    with_s = forms & {f"{noun}s", f"{noun}es"}
-    has_other_plural = noun.endswith(("el", "er", "en")) or bool(forms & {f"{noun}e", f"{noun}er"})
-    return bool(with_s) and has_other_plural
+    if any(form.endswith("s") for form in forms):
+        return _by_plural(noun, forms)
+    if forms and noun.endswith(_OFTEN_FEMININE):
+        return Gender.FEMININE
+    if f"{noun}n" in forms and noun.endswith("e"):
+        return Gender.FEMININE | Gender.WEAK_MASCULINE
+    return ANY_GENDER
+
+
+def _by_plural(noun: str, forms: set[str]) -> Gender:
+    """For a noun that has a form in s."""
+    if noun.endswith("nis") and f"{noun}ses" in forms:
+        return Gender.NEUTER
+    if not forms & {f"{noun}s", f"{noun}es"}:
+        return ANY_GENDER
+    if f"{noun}er" in forms:  # `Felder`
+        return Gender.NEUTER
+    with_umlaut = {form.translate(_WITHOUT_UMLAUTS) for form in forms if not form.startswith(noun)}
+    if f"{noun}e".translate(_WITHOUT_UMLAUTS) in with_umlaut:  # `Schläuche`
+        return Gender.MASCULINE
+    has_other_plural = noun.endswith(("el", "er", "en")) or f"{noun}e" in forms
+    return Gender.MASCULINE | Gender.NEUTER if has_other_plural else ANY_GENDER

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from sgnmt_py.constraints.gender import Gender
 from sgnmt_py.constraints.lemmas import is_lower_case_word
 from sgnmt_py.constraints.phrases import tidy
 from sgnmt_py.constraints.term_index import Occurrence, TermIndex
-from sgnmt_py.constraints.termbases.entries import Entries, Entry, Status
+from sgnmt_py.constraints.termbases.entries import Entries, Status
 from sgnmt_py.constraints.termbases.reading import Termbase
 from sgnmt_py.files import PathLike
 from sgnmt_py.languages import Languages, language_of
@@ -36,7 +37,7 @@ class Glossary:
         merged = Entries()
         for source, target in entries.items() if isinstance(entries, Mapping) else entries:
             merged.add(tidy(source), tidy(target), Status.ADMITTED)
-        self._read: Callable[[Languages], tuple[Iterable[Entry], Languages]] = partial(_as_given, merged)
+        self._read: Callable[[Languages], tuple[Entries, Languages]] = partial(_as_given, merged)
         self._languages = Languages(None, None)
 
     @classmethod
@@ -61,6 +62,11 @@ class Glossary:
         with _without_garbage_collection():
             entries, languages = self._read(self._languages)
             return TermIndex(entries, Languages(*(language_of(each) if each else None for each in languages)))
+
+    @property
+    def genders(self) -> Mapping[str, Gender]:
+        """Of the translations for which the termbase states one."""
+        return self._index.genders
 
     @property
     def target_language(self) -> str | None:
@@ -114,5 +120,5 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _as_given(entries: Entries, languages: Languages) -> tuple[Iterable[Entry], Languages]:
+def _as_given(entries: Entries, languages: Languages) -> tuple[Entries, Languages]:
     return entries, languages

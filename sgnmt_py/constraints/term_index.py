@@ -1,11 +1,10 @@
 """Finds source terms in a text: in any inflected form, with any hyphen or apostrophe, and in the right letter case."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from sgnmt_py.constraints.lemmas import has_own_capital, is_english_verb_form, is_lower_case_word, lemma, may_be_verb
 from sgnmt_py.constraints.term_words import Word, joined, spellings, words_of
-from sgnmt_py.constraints.termbases.entries import Entry
+from sgnmt_py.constraints.termbases.entries import Entries, Entry
 from sgnmt_py.languages import Languages
 
 
@@ -19,9 +18,10 @@ class Occurrence(NamedTuple):
 class TermIndex:
     """A hash table of terms by their words. A look-up stops at the first word that no term goes on with."""
 
-    def __init__(self, entries: Iterable[Entry], languages: Languages) -> None:
+    def __init__(self, entries: Entries, languages: Languages) -> None:
         self.source_language = languages.source or "en"
         self.target_language = languages.target
+        self.genders = entries.genders.by_term()
         self._entries: dict[str, list[Entry]] = {}
         self._prefixes: set[str] = set()
         for entry in entries:

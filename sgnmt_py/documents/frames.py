@@ -1,13 +1,15 @@
 """A draft with each term in its gap, as a lattice of the ways in which the term and its neighbours can inflect."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import count, pairwise, product
 from typing import Any
 
+import regex
+
 from sgnmt_py.arrays import offsets_of
 from sgnmt_py.constraints.compounds import joined_after, joined_before
 from sgnmt_py.constraints.forms import agreeing_forms, whole_word_forms
+from sgnmt_py.constraints.gender import Gender, disagrees, is_article
 from sgnmt_py.constraints.lemmas import is_lower_case_word, may_be_verb
 from sgnmt_py.constraints.phrases import Constraint, as_listed, occurrences
 from sgnmt_py.documents.gaps import Gap, around
@@ -18,8 +20,12 @@ from sgnmt_py.predictors.automaton import LatticePredictor
 from sgnmt_py.predictors.contract import Job
 
 _GAP = "\0"
-_AGREEING_WORDS = 2  # before a term: an article and an adjective, if any
-_ELIDED = re.compile(rf"\b([lLdD])['’](?={_GAP})")
+_AGREEING_WORDS = 3  # before a term: an article, and perhaps an adjective with its adverb
+_ELIDED = regex.compile(rf"\b([lLdD])['’](?={_GAP})")
+_ENDS_IN_GAP = regex.compile(rf"{_GAP}[^\w{_GAP}]*\Z")
+# A verb or its particle can stand before the comma, and a preposition after it: `Datei aus, in der`.
+_RELATIVE_CLAUSE = regex.compile(r"\S+(?: \p{Ll}+)?, (?:\p{Ll}+ )??d(?:as|ie|e[mnr])(?!\S)|\S+, \p{L}+(?!\S)")
+_WORDS_TO_A_PRONOUN = 4
 _FRENCH_VOWELS = "aàâeéèêiîoôœuù"
 _MOST_WAYS = 200  # to write one word that has several gaps
 
@@ -43,10 +49,18 @@ def frame_of(draft: str, gaps: Sequence[Gap], language: str | None) -> Lattice:
     for place in places:
         for neighbour in _agreeing_places(words, place, language):
             slots[neighbour] = agreeing_forms(words[neighbour], language)
+            if neighbour < place and _ENDS_IN_GAP.search(words[place]):
+                gender = gaps[firsts[place + 1] - 1].gender
+                slots[neighbour] = _of_gender(slots[neighbour], words[neighbour + 1 : place], gender)
     if language == "fr":
         for place in filter(None, reversed(places)):
             slots[place - 1 : place + 1] = [[_with_elision(*pair) for pair in product(*slots[place - 1 : place + 1])]]
     return _confusion_network(slots)
+
+
+def _of_gender(forms: list[str], between: Sequence[str], gender: Gender) -> list[str]:
+    """The model expects the gender of its own word, so the right article would fall out of the beam."""
+    return [form for form in forms if not disagrees(" ".join([form, *between, ""]), gender)] or forms
 
 
 def _in_case_of(gap: Gap, draft: str) -> Constraint:
@@ -67,8 +81,10 @@ def _agreeing_places(words: Sequence[str], place: int, language: str | None) -> 
         if not words[before].isalpha() or (before and not _is_lower_case(words[before], language)):
             break
         yield before
-    if words[place].endswith(",") and place + 1 < len(words) and words[place + 1].isalpha():
-        yield place + 1  # a relative pronoun
+        if language == "de" and is_article(words[before]):
+            break
+    if relative_clause := _RELATIVE_CLAUSE.match(" ".join(words[place : place + _WORDS_TO_A_PRONOUN])):
+        yield place + relative_clause[0].count(" ")
 
 
 def _is_lower_case(word: str, language: str | None) -> bool:

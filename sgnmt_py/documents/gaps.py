@@ -10,6 +10,7 @@ import regex
 from sgnmt_py.arrays import Bools, Floats
 from sgnmt_py.constraints.compounds import SHORTEST_PART, compound_cuts
 from sgnmt_py.constraints.forms import is_other_word, whole_word_forms
+from sgnmt_py.constraints.gender import ANY_GENDER, Gender
 from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed
 from sgnmt_py.constraints.terms import Term
 from sgnmt_py.documents.copies import Span
@@ -29,6 +30,7 @@ class Gap(NamedTuple):
     span: Span
     forms: Constraint
     is_singular: bool  # whether the source has the term as it is listed, and not as a plural
+    gender: Gender = ANY_GENDER  # that its article must have
 
 
 class Draft:
@@ -55,9 +57,15 @@ class Draft:
 
     def shares(self, terms: Sequence[Term]) -> Floats:
         """[words]: the part of each one's attention that goes to the sources of these terms."""
-        places = [self._source.within(term.match.start, term.match.end) for term in terms]
-        shares: Floats = self._links[:, np.any(places, axis=0)].sum(1)
+        shares: Floats = self._links[:, self._sources_of(terms)].sum(1)
         return shares
+
+    def translates_another_word(self, term: Term) -> Bools:
+        """[words]: attention lingers, so a verb after the term has a large share too, but a larger one elsewhere."""
+        return self._links[:, ~self._sources_of([term])].max(1, initial=0) > self.shares([term])
+
+    def _sources_of(self, terms: Sequence[Term]) -> Bools:
+        return np.any([self._source.within(term.match.start, term.match.end) for term in terms], axis=0)
 
 
 def _compound_cuts(text: str, source: SourceWords, attention: Attention, language: str | None) -> list[int]:
@@ -124,11 +132,23 @@ def gaps_in(draft: Draft, terms: Sequence[Term]) -> list[Gap]:
         weights = shares[number] * available
         best = int(weights.argmax())
         if weights[best] and shares[number][best] >= _LEAST_SHARE:
-            first, last = _run_around(best, weights > _NEIGHBOUR_SHARE, words)
+            belongs = (weights > _NEIGHBOUR_SHARE) & ~draft.translates_another_word(terms[number])
+            first, last = _run_around(best, belongs, words)
             available[first : last + 1] = 0
             span = draft.spans[first][0], draft.spans[last][1]
             gaps.append(Gap(span, terms[number].forms, draft.is_singular(terms[number])))
     return sorted(gaps, key=lambda gap: gap.span)
+
+
+def count_misplaced(translation: Draft, terms: Sequence[Term]) -> int:
+    """The terms that stand where the model was translating something else."""
+    count = 0
+    for forms in dict.fromkeys(term.forms for term in terms):
+        alike = [term for term in terms if term.forms == forms]
+        shares = translation.shares(alike)
+        found = [shares[translation.within(*span)].max(initial=0) for span in words_with(forms, translation.text)]
+        count += sum(1 for share in sorted(found, reverse=True)[: len(alike)] if share < _CHANCE_SHARE)
+    return count
 
 
 def _run_around(centre: int, belongs: Bools, words: list[str]) -> tuple[int, int]:

@@ -7,13 +7,14 @@ shows which of the draft's words stand in their place. Search then tries a few w
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from sgnmt_py.constraints.glossary import Glossary
 from sgnmt_py.constraints.phrases import Constraint
 from sgnmt_py.documents.frames import InFrame
-from sgnmt_py.documents.gaps import Draft, gaps_in, is_doubtful, without_chance_forms
+from sgnmt_py.documents.gaps import Draft, count_misplaced, gaps_in, is_doubtful, without_chance_forms
 from sgnmt_py.documents.plan import Part, Planner
-from sgnmt_py.documents.revision import Fitness, Revision, fitness_of, meets
+from sgnmt_py.documents.revision import Fitness, Merit, Revision, fitness_of, meets
 from sgnmt_py.documents.term_uses import words_with
 from sgnmt_py.documents.words import Attention, SourceWords
 from sgnmt_py.predictors.constraints import Gathered
@@ -22,6 +23,11 @@ from sgnmt_py.runtime.searcher import Searcher
 from sgnmt_py.sentence import Result
 
 Attend = Callable[[list[tuple[Part, int]]], dict[tuple[Part, int], Attention]]
+
+
+class _Tried(NamedTuple):
+    merit: Merit
+    result: Result
 
 
 def places_terms(searcher: Searcher, planner: Planner) -> bool:
@@ -43,6 +49,8 @@ class Placer:
         self._planner = planner
         self._model = model
         self._attend = attend
+        assert planner.constraints and isinstance(planner.constraints.glossary, Glossary)
+        self._genders = planner.constraints.glossary.genders
 
     def place(self, parts: Sequence[Part], cancelled: threading.Event) -> None:
         """Each part's result is its draft, and is replaced by one that has its terms."""
@@ -56,22 +64,37 @@ class Placer:
             if fitness_of(revision.phrases.required, revision.draft) < Fitness.SOUND:
                 revisions[part] = revision
 
-        results: dict[Part, list[Result]] = {part: [] for part in revisions}
-        for part, result in _searched(self._free, self._free_lines, revisions, cancelled):
-            results[part].append(result)
-        for part, result in _searched(self._in_frames, self._framed_lines, revisions, cancelled):
-            results[part].append(self._best_in_frame(result, revisions[part]))
-
-        for part, revision in revisions.items():
-            best = max(results[part], key=lambda result: revision.merit(result, self._model))
-            if revision.fitness(best.text) is Fitness.LACKING:
-                best = results[part][0]  # the plain constrained search, which says why it failed
-            part.result = replace(best, expansions=sum(each.expansions for each in (part.result, *results[part])))
+        for part, tried in self._tried(revisions, cancelled).items():
+            merit, best = max(tried, key=lambda each: each.merit)
+            if merit.fitness is Fitness.LACKING:
+                best = tried[0].result  # the plain constrained search, which says why it failed
+            expansions = part.result.expansions + sum(each.result.expansions for each in tried)
+            part.result = replace(best, expansions=expansions)
         for part, (required, _) in phrases.items():
             first, others = part.result.hypotheses[:1], part.result.hypotheses[1:]
             part.result = replace(
                 part.result, hypotheses=first + [each for each in others if meets(required, each.text)]
             )
+
+    def _tried(self, revisions: dict[Part, Revision], cancelled: threading.Event) -> dict[Part, list[_Tried]]:
+        tried: dict[Part, list[_Tried]] = {part: [] for part in revisions}
+        free = list(_searched(self._free, self._free_lines, revisions, cancelled))
+        misplaced = self._misplaced_terms([replace(part, result=result) for part, result in free])
+        for (part, result), count in zip(free, misplaced, strict=True):
+            tried[part].append(_Tried(revisions[part].merit(result, self._model, count), result))
+        for part, result in _searched(self._in_frames, self._framed_lines, revisions, cancelled):
+            tried[part].append(self._best_in_frame(result, revisions[part]))
+        return tried
+
+    def _misplaced_terms(self, parts: list[Part]) -> Iterator[int]:
+        """A free search may write a synonym for the source, and the term for another word."""
+        attention = self._attend([(part, 0) for part in parts if part.result.text])
+        for part in parts:
+            looks = attention.get((part, 0))
+            yield count_misplaced(self._aligned(part, looks), self._planner.glossary_terms(part)) if looks else 0
+
+    def _aligned(self, part: Part, attention: Attention) -> Draft:
+        return Draft(part.result.text, SourceWords(part.segment), attention, self._planner.target_language)
 
     def _free_lines(self, part: Part, revision: Revision) -> list[Line]:
         return [self._planner.line_with(part, attempt) for attempt in revision.attempts()]
@@ -81,20 +104,22 @@ class Placer:
         line = self._planner.line_with(part, Gathered([], revision.phrases.avoided))
         return [line._replace(items=(*line.items, frame)) for frame in revision.frames()]
 
-    def _best_in_frame(self, result: Result, revision: Revision) -> Result:
+    def _best_in_frame(self, result: Result, revision: Revision) -> _Tried:
         """Search ranks by the mean score of a token, which favours the forms with most pieces."""
         singles = [replace(result, hypotheses=[replace(each, words=None)]) for each in result.hypotheses]
-        return max(singles, key=lambda single: revision.merit(single, self._model), default=result)
+        tried = [_Tried(revision.merit(single, self._model), single) for single in singles or [result]]
+        return max(tried, key=lambda each: each.merit)
 
     def _revision(self, part: Part, phrases: Gathered, attention: Attention | None) -> Revision:
         draft = part.result.text
+        language = self._planner.target_language
         if attention is None:
-            return Revision(part.segment.text, draft, phrases, [], self._planner.target_language)
-        aligned = Draft(draft, SourceWords(part.segment), attention, self._planner.target_language)
+            return Revision(part.segment.text, draft, phrases, [], language, self._genders)
+        aligned = self._aligned(part, attention)
         terms = without_chance_forms(aligned, self._planner.glossary_terms(part))
         own = self._planner.phrases_to_search(part, with_terms=False).required
         phrases = Gathered([*own, *(term.forms for term in terms)], phrases.avoided)
-        return Revision(part.segment.text, draft, phrases, gaps_in(aligned, terms), self._planner.target_language)
+        return Revision(part.segment.text, draft, phrases, gaps_in(aligned, terms), language, self._genders)
 
 
 def _searched(

@@ -1,15 +1,17 @@
 """What a draft lacks, the ways in which search may supply it, and how the results compare."""
 
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import reduce
 from typing import NamedTuple
 
 import regex
 
-from sgnmt_py.constraints.forms import forms_of, is_other_word, singular_forms
-from sgnmt_py.constraints.gender import disagrees
+from sgnmt_py.constraints.forms import SINGULAR_ENDINGS, forms_of, is_other_word, singular_forms
+from sgnmt_py.constraints.gender import ANY_GENDER, Gender, disagrees, possible_genders
 from sgnmt_py.constraints.lemmas import is_lower_case_word
 from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed, count_met, occurrences, whole_word
 from sgnmt_py.constraints.terms import outside_of
@@ -22,9 +24,10 @@ from sgnmt_py.sentence import Result
 
 # In nats, chosen on the dev sets.
 _COST_OF_A_LETTER = 0.6  # for each one that is lost, added or left untranslated beside the terms
-_COST_OF_A_PLURAL = 3.0  # for a singular source
+_COST_OF_A_PLURAL = 6.0  # for a singular source
 _COST_OF_A_SPLIT = 4.0  # of a compound, as in `Garten Schlauch`
 _COST_OF_A_WRONG_ARTICLE = 6.0
+_COST_OF_A_WRONG_PLACE = 8.0
 _WHOLE_COMPOUND = regex.compile(r"\w[\w-]*")
 _PLAIN_WORD = regex.compile(r"(?<!\S)\p{Ll}{3,}(?!\w)")
 _CAPITALISED_BEFORE = regex.compile(r"(\p{Lu}\p{Ll}+) \Z")
@@ -55,6 +58,7 @@ class Revision:
     phrases: Gathered
     gaps: list[Gap]
     language: str | None
+    genders: Mapping[str, Gender]  # that the glossary states
 
     def attempts(self) -> Iterator[Gathered]:
         """The first can always be met. A verb that the draft has in two parts stays so."""
@@ -71,7 +75,7 @@ class Revision:
             if _is_fronted(forms, self.draft) or not count_met([forms], self.draft):
                 yield Gathered(_taken_apart(required, [*apart, forms]), avoided)
 
-    def merit(self, result: Result, model: str) -> Merit:
+    def merit(self, result: Result, model: str, misplaced_terms: int = 0) -> Merit:
         """Likelihood alone would favour leaving words out, and allow the model's own word beside the term."""
         if not result.hypotheses:
             return Merit(Fitness.LACKING, False, -math.inf)
@@ -80,30 +84,41 @@ class Revision:
         untranslated = set(_PLAIN_WORD.findall(result.text)) & set(_PLAIN_WORD.findall(self.source))
         cost = _COST_OF_A_LETTER * (change + sum(map(len, untranslated)))
         cost += _COST_OF_A_PLURAL * self._plurals(result.text) + _COST_OF_A_SPLIT * self._splits(result.text)
-        cost += _COST_OF_A_WRONG_ARTICLE * self._wrong_articles(result.text)
+        cost += _COST_OF_A_WRONG_ARTICLE * self._wrong_articles(result.text) + _COST_OF_A_WRONG_PLACE * misplaced_terms
         return Merit(self.fitness(result.text), result.status == "ok", result.hypotheses[0].scores[model] - cost)
 
     def frames(self) -> list[Lattice]:
         """The model often prefers a term's plural, so its singular gets a frame of its own."""
-        singular = [gap._replace(forms=self._likely_forms(gap)) for gap in self.gaps]
+        singular = [gap._replace(forms=self._likely_forms(gap), gender=self._gender(gap)) for gap in self.gaps]
         choices = [self.gaps] if singular == self.gaps else [self.gaps, singular]
         return [frame_of(self.draft, gaps, self.language) for gaps in choices if gaps]
 
     def _likely_forms(self, gap: Gap) -> Constraint:
-        is_last_part = not self.draft[gap.span[1] :][:1].isalpha()
-        return singular_forms(gap.forms, self.language) if gap.is_singular and is_last_part else gap.forms
+        return singular_forms(gap.forms, self.language) if self._is_singular_head(gap) else gap.forms
+
+    def _is_singular_head(self, gap: Gap) -> bool:
+        """A compound has the number and gender of its last part."""
+        return gap.is_singular and not self.draft[gap.span[1] :][:1].isalpha()
+
+    def _gender(self, gap: Gap) -> Gender:
+        if not self._is_singular_head(gap):
+            return ANY_GENDER
+        return reduce(operator.or_, (self._gender_of(form.text) for form in as_listed(gap.forms)))
+
+    def _gender_of(self, term: str) -> Gender:
+        if self.language != "de" or not term.istitle() or " " in term:
+            return ANY_GENDER
+        return self.genders.get(term) or possible_genders(term)
 
     def _plurals(self, text: str) -> int:
         return sum(not occurrences(self._likely_forms(gap), text) for gap in self.gaps)
 
     def _wrong_articles(self, text: str) -> int:
         """Before German terms whose source is singular. The model does not know the gender of a rare word."""
-        gaps = [gap for gap in self.gaps if gap.is_singular and self.language == "de"]
-        nouns = {form.text for gap in gaps for form in as_listed(gap.forms) if form.text.istitle()}
+        nouns = {form.text for gap in self.gaps if gap.is_singular for form in as_listed(gap.forms)}
         words = [(word, noun) for word in _WHOLE_COMPOUND.finditer(text) for noun in nouns]
-        return sum(
-            disagrees(text[: word.start()], noun) for word, noun in words if word[0].lower().endswith(noun.lower())
-        )
+        heads = [(word.start(), noun) for word, noun in words if _ends_in_singular(word[0], noun)]
+        return sum(disagrees(text[:start], self._gender_of(noun)) for start, noun in heads)
 
     def _splits(self, text: str) -> int:
         """German nouns that stand next to a term's noun."""
@@ -155,6 +170,10 @@ def fitness_of(required: Sequence[Constraint], text: str) -> Fitness:
     if not meets(required, text):
         return Fitness.LACKING
     return Fitness.UNGRAMMATICAL if any(_is_fronted(forms, text) for forms in required) else Fitness.SOUND
+
+
+def _ends_in_singular(word: str, noun: str) -> bool:
+    return word.lower().endswith(tuple(noun.lower() + ending for ending in SINGULAR_ENDINGS))
 
 
 def _is_fronted(forms: Constraint, text: str) -> bool:

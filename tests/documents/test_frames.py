@@ -4,8 +4,8 @@ import pytest
 
 from sgnmt_py.constraints.compounds import compound_cuts
 from sgnmt_py.constraints.forms import forms_of, is_other_word, singular_forms
-from sgnmt_py.constraints.gender import disagrees
-from sgnmt_py.constraints.phrases import occurrences
+from sgnmt_py.constraints.gender import Gender
+from sgnmt_py.constraints.phrases import Phrase, occurrences
 from sgnmt_py.documents.frames import frame_of
 from sgnmt_py.documents.gaps import Gap
 
@@ -56,6 +56,7 @@ def test_a_language_without_a_dictionary_takes_the_term_as_it_is():
 
 def test_compounds_are_cut_where_both_sides_are_words():
     expected = {"Arbeitsplatz": (7,), "Gartenschlauch": (6,), "Vereinigung": (), "Vorteil": (), "arbeiten": ()}
+    expected |= {"Benutzeroberfläche": (8, 12), "Farbauswahl": (4,)}
     assert {word: compound_cuts(word, "de") for word in expected} == expected
     assert compound_cuts("Arbeitsplatz", "fr") == ()
 
@@ -70,8 +71,9 @@ def test_singular_forms_leave_out_what_could_be_a_plural():
     assert found == {"Gesetz", "Gesetzes"}
 
 
-def test_an_article_disagrees_only_where_the_noun_shows_its_gender():
-    wrong = [("Zieh die ", "Hebel"), ("das neue ", "Anleitung"), ("Eine ", "Ersatzteil"), ("im ", "Funktion")]
-    sound = [("den ", "Hebel"), ("die ", "Kamera"), ("der ", "Anleitung"), ("dem ", "Kunde"), ("den ", "Ursprung")]
-    sound += [("", "Hebel"), ("die den ", "Hebel"), ("das eine ", "Anleitung")]
-    assert [pair for pair in wrong + sound if disagrees(*pair)] == wrong
+def test_a_frame_has_no_article_of_another_gender():
+    draft = "Es gibt einen neu erstellten Ordner an, in dem es liegt."
+    gap = Gap((draft.index("Ordner"), draft.index(" an")), (Phrase("Verzeichnis"),), True, Gender.NEUTER)
+    found = {text for text, _ in frame_of(draft, [gap], "de").best_strings(100_000)}
+    assert "Es gibt ein neu erstelltes Verzeichnis an, in das es liegt." in found
+    assert {text.split()[2] for text in found} == {"ein", "einem", "eines"}

@@ -51,10 +51,23 @@ def test_the_gap_is_at_the_occurrence_that_lacks_the_term():
         ({"oil": "Öl"}, "The oil pump is broken.", "Ölpumpe"),
         ({"check": "Prüfung"}, "Enterprise Edition check:", "Prüfung"),
         ({"folder": "Mappe"}, "OPEN THE FOLDER NOW", "MAPPE"),
+        ({"folder": "Verzeichnis"}, "Select the folder.", " das Verzeichnis "),
+        ({"file": "Dokument"}, "Please select a file to display", " ein Dokument aus, das "),
+        ({"file": "Dokument"}, "Show the file system", "system"),
+        ({"line": "Strang"}, "A line for every tic.", "Ein Strang für"),
+        ({"button": "Bedienelement"}, "Click this button to accept the invitation.", " dieses Bedienelement,"),
+        ({"server": "Anlage"}, "The original message is deleted from the server after x days", "Anlage gelöscht"),
     ],
 )
 def test_the_sentence_survives_its_terms(t5, entries, source, wanted):
     assert wanted in translated(t5, entries, source).text
+
+
+def test_the_article_follows_the_gender_that_the_termbase_states(t5, tmp_path):
+    (tmp_path / "terms.csv").write_text("device,Apparat (m.)\n")
+    decoder = Decoder([t5], constraints=Constraints(glossary=tmp_path / "terms.csv"))
+    [result] = decoder.decode(["Failed to write to the device"])
+    assert " den Apparat " in result.text
 
 
 def test_a_translation_that_has_its_terms_is_left_alone(t5):

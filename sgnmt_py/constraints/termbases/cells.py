@@ -1,6 +1,7 @@
 """The terms in a cell, without the notes that people write beside them."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sgnmt_py.constraints.phrases import tidy
@@ -32,6 +33,7 @@ _DOUBTFUL_MARKS = (", ", "/", "(", "\n", "、", "，", "／", "（", "،")
 class Term(NamedTuple):
     text: str
     status: Status | None = None  # from a note beside it
+    notes: Sequence[str] = ()
 
 
 def is_plain(cell: str) -> bool:
@@ -46,10 +48,11 @@ def terms_in(cell: str, counterpart: str, is_source: bool) -> list[Term]:
         return []
     terms = []
     for synonym in _synonyms(cell):
-        status = next(filter(None, map(status_of, _NOTE.findall(synonym))), None)
+        notes = _NOTE.findall(synonym)
+        status = next(filter(None, map(status_of, notes)), None)
         text = tidy(_NOTE.sub("", synonym)).replace(" ,", ",")
         words = _BETWEEN_WORDS.split(text) if _is_list_of_words(text, counterpart, is_source) else [text]
-        terms += [Term(word, status) for word in words if word]
+        terms += [Term(word, status, notes if len(words) == 1 else ()) for word in words if word]
     return terms or [Term(cell)]
 
 

@@ -18,6 +18,7 @@ class Kind(Enum):
     """Headed by a status, as in `Forbidden`. It has ticks for the row's term, or other terms of that status."""
     LANGUAGE = auto()
     """The language of the row's term."""
+    GENDER = auto()
     CONCEPT = auto()
     """Where each term has its own row, what synonyms and translations share."""
 
@@ -37,6 +38,7 @@ _KINDS = {
     Kind.STATUS: re.compile(r"((term|usage|administrative|approval) ?)?(status|statut)|usage|t evaluation|verwendung"),
     Kind.NOTE: re.compile(r"(usage )?(note|comment|remark|instruction)s?|term info|kommentar|hinweis|(an|be)merkung"),
     Kind.LANGUAGE: re.compile(r"(language|lang|locale)( code)?|l code|sprache"),
+    Kind.GENDER: re.compile(r"(grammatical )?gender|genus|geschlecht"),
     Kind.CONCEPT: re.compile(r"(e|entry|concept) ?id|id|concept|entry"),
 }
 

@@ -6,6 +6,8 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
+from sgnmt_py.constraints.termbases.genders import Genders
+
 Warn = Callable[[str, str], None]
 """Takes what is wrong, and one example of it."""
 
@@ -28,6 +30,7 @@ class Cell(NamedTuple):
     text: str
     status: Status = Status.ADMITTED
     is_target_only: bool = False  # as in a column of forbidden translations
+    gender: str = ""  # as the file has it
 
 
 class Concept(NamedTuple):
@@ -47,6 +50,7 @@ class Entries:
 
     def __init__(self) -> None:
         self._statuses: dict[str, dict[str, Status]] = {}
+        self.genders = Genders()
 
     def add(self, source: str, target: str, status: Status) -> None:
         if source and target:

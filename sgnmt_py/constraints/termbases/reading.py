@@ -117,9 +117,13 @@ class _Reading:
             is_kept = True
         if not is_kept and is_plain(source.text) and is_plain(target.text):  # as most are, which spares the rest
             self.entries.add(source.text, target.text, target.status)
+            self.entries.genders.add(target.text, target.gender)
             return
         source_terms = self._terms(source.text, target.text, place, is_source=True)
         target_terms = [] if is_kept else self._terms(target.text, source.text, place, is_source=False)
+        for translation in target_terms:
+            for note in [*translation.notes, target.gender] if len(target_terms) == 1 else translation.notes:
+                self.entries.genders.add(translation.text, note)
         # `On / Off` and `Ein / Aus` are two pairs.
         are_alike = source.text == target.text or (" / " in source.text and " / " in target.text)
         are_parallel = are_alike and len(source_terms) == len(target_terms)

@@ -181,18 +181,21 @@ class _RowReader:
         for term, details in self._details.items():
             language = term.language
             status = self._usual_status
+            gender = ""
             listed = []
             for column in details:
                 text = row.cell(column.number)
                 if column.kind is Kind.LANGUAGE:
                     language = tag_of(text) or text.lower() or language
+                elif column.kind is Kind.GENDER:
+                    gender = text or gender
                 elif column.kind is not Kind.MARKS:
                     status = max(status, self._status(column, text, place))
                 elif self._is_ticked(column, row, place):
                     status = max(status, column.status)
                 elif column.status is not Status.DO_NOT_TRANSLATE and not _NO_TICK.fullmatch(text):
                     listed.append((text, column))
-            cells.append(Cell(language, row.cell(term.number), status))
+            cells.append(Cell(language, row.cell(term.number), status, gender=gender))
             cells += [Cell(language, text, each.status, is_target_only=not each.allows_terms) for text, each in listed]
         return cells
 

@@ -15,6 +15,7 @@ _CONCEPTS = ("termEntry", "conceptEntry", "conceptGrp")
 _LANGUAGE_SECTIONS = ("langSet", "langSec", "languageGrp")
 _TERM_SECTIONS = ("tig", "ntig", "termSec", "termGrp")
 _STATUS_FIELD = re.compile(r"status|statut|usage|verwendung|authorization", re.IGNORECASE)
+_GENDER_FIELD = re.compile(r"gender|genus", re.IGNORECASE)
 _STRICT_STATUS_FIELD = re.compile(r"(administrative|term|usage)? ?(status|statut)", re.IGNORECASE)  # not free text
 
 
@@ -43,7 +44,9 @@ def _cells(concept: ElementTree.Element) -> Iterator[Cell]:
         of_language = max(of_concept, _own_status(language_section, _TERM_SECTIONS))
         for section in _children(language_section, _TERM_SECTIONS):
             terms = ("".join(each.itertext()) for each in section.iter() if local_name(each) == "term")
-            yield Cell(language, tidy(next(terms, "")), max(of_language, _own_status(section, ())))
+            genders = (each.text or "" for each in section.iter() if _GENDER_FIELD.search(_field(each)))
+            status = max(of_language, _own_status(section, ()))
+            yield Cell(language, tidy(next(terms, "")), status, gender=next(genders, ""))
 
 
 def _language(section: ElementTree.Element) -> str:

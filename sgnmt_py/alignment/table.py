@@ -61,7 +61,11 @@ def _by_headings(sheet: Sheet, name: str, languages: Languages) -> _Layout | Non
         named = [_language(heading, first_row.cell(number)) for number, heading in enumerate(row.cells)]
         tags = list(dict.fromkeys(filter(None, named)))
         if are_headings(row, set(tags), is_first=index == 0):
-            sources, target = choose(tags, languages, name)
+            try:
+                sources, target = choose(tags, languages, name)
+            except InputError as error:
+                advice = f"If {sheet.place(row)} is a pair and not headings, head the columns 'source' and 'target'"
+                raise InputError(f"{error}. {advice}") from None
             below = [each for each in sheet.rows[index + 1 :] if each.cells != row.cells]
             columns = set(range(len(named)))
             names_languages = not {SOURCE, TARGET}.issuperset(tags)

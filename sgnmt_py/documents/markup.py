@@ -64,7 +64,8 @@ _PRINTF = (
     r"|(?=%)(?<!(?<![%\d])\d++)%L?\d++"
 )
 _VARIABLE = r"%[A-Za-z_]\w++%|(?<!\w)\$[A-Za-z_]\w++|\$\(\w++\)"
-_OPTION = r"(?<![^\s(\[\"'“‘«>|])--[a-z][\w-]*+(?:=[\w-]++)?"
+_OPENING_QUOTES = "\"'“‘«„‚»"
+_OPTION = rf"(?<![^\s(\[{_OPENING_QUOTES}>|])--[a-z][\w-]*+(?:=[\w-]++)?"
 _BACKTICKS = r"(?<![\w`])`(?!\s)[^`]++(?<!\s)`(?![\w`])"
 _ADDRESS_PART = r"(?:[^\s<>\"'“”‘’«»()\[\].,;:!?。，]|\([^\s<>()]*+\)|[.,;:!?']++(?=[\w/%#=~-]))"
 _HOST_BEFORE_A_PATH = r"(?:[A-Za-z0-9-]++\.)++[a-z]{2,}+(?=/\w)"
@@ -73,7 +74,7 @@ _EMAIL = r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++"
 _NAME = r"(?:[\w$%~*+{}-]|\.++(?=[\w/\\]))++"
 _WINDOWS_PATH = rf"(?<!\w)(?:[A-Za-z]:|\\|%\w++%)\\(?:{_NAME}(?:(?: [A-Z(][\w()]*+){{1,3}}(?=\\)| Files\b)?\\?)*+"
 _PER_UNIT = r"(?<=\d )/\p{L}++(?![\w/])"  # as in `$5 /month`
-_UNIX_PATH = rf"(?<![^\s(\[\"'“‘«>=])(?!{_PER_UNIT})(?:~|\.\.?|\$\w++)?(?:/{_NAME})++/?"
+_UNIX_PATH = rf"(?<![^\s(\[{_OPENING_QUOTES}>=])(?!{_PER_UNIT})(?:~|\.\.?|\$\w++)?(?:/{_NAME})++/?"
 _EXTENSIONS = (
     "bak bat bin cfg conf cpp css csv dll docx? exe gif gz html? ini iso jar java jpe?g js json log md mp[34] pdf php "
     "png pot? pptx? py rtf sh sql svg tar tmp toml tsv txt wav xlf xlsx? xml ya?ml zip"
@@ -88,7 +89,7 @@ _KINDS = {
     ),
     "entity": r"&(?:[A-Za-z][\w.-]*+|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});|\\['\"]",
     "emoji": _EMOJI,
-    "line_break": r"(?:\\[nrt])++|[\t\r\n]++",
+    "line_break": r"(?:\\[nrt])++|[\t\r\n][\t\r\n ]*+",  # with the next line's indentation
     "trade_mark": "[™®℠]",
 }
 _TO_COPY = regex.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()), regex.V1)
@@ -211,7 +212,7 @@ def _in_context(atoms: list[Atom], index: int) -> Atom:
         return atom
     if before.text[-1].isalnum() and after.text[0].isalnum():
         return replace(atom, is_space=True)
-    stands_alone = before.text[-1] in " (\"'“‘«" and after.kind is Kind.TEXT and not after.text[0].isalnum()
+    stands_alone = before.text[-1] in f" ({_OPENING_QUOTES}" and after.kind is Kind.TEXT and not after.text[0].isalnum()
     return Atom(atom.text, Kind.PLACEHOLDER) if stands_alone else atom
 
 

@@ -41,9 +41,11 @@ class Recall:
         return replace(plan, parts=parts, tail=copied + plan.tail)
 
     def _translation(self, source: str, terms: list[Constraint], avoided: list[Constraint]) -> str | None:
-        """The first memory's that keeps to the constraints."""
+        """The first memory's that keeps to the constraints, and keeps the source's lines apart."""
         required = terms if self._enforces_terms else []
         for translation in filter(None, (memory.recall(source) for memory in self._memories)):
+            if translation.count("\n") < source.strip().count("\n"):
+                continue
             if count_met(required, translation) == len(required) and not count_met(avoided, translation):
                 return translation
         return None

@@ -187,8 +187,8 @@ def _lost_characters(text: str, copies: list[Copy], vocabulary: Vocabulary) -> l
     for match in regex.finditer(r"[\p{L}\p{M}]++|[\p{S}\p{N}\p{Po}{}]", text):
         if unknown.issuperset(match[0]) and not regex.match(r"[\p{Terminal_Punctuation}¿¡]", match[0]):
             lost.append(Copy(match.start(), match.end(), match[0], match[0]))
-    entities = {copy.start for copy in copies}
-    return [copy for copy in lost if copy.start not in entities]
+    copied = {place for copy in copies for place in range(copy.start, copy.end)}
+    return [copy for copy in lost if copy.start not in copied]
 
 
 def _is_worth_keeping(character: str, seen: str) -> bool:

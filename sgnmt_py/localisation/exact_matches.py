@@ -39,7 +39,7 @@ def exact_match(message: Message, memories: Sequence[Predictor]) -> ExactMatch |
     for spelling in message.spellings:
         text = _spelled(message.text.strip(), spelling)
         if translations := {found.strip() for memory in memories if (found := memory.recall(text))}:
-            return ExactMatch(message, text, spelling, translations)
+            return ExactMatch(message, " ".join(text.split()), spelling, translations)
     return None
 
 

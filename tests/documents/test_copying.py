@@ -45,6 +45,15 @@ def test_the_model_never_sees_what_is_copied(placeholder):
     assert model.sources == ["Use X1 or X2, now."]
 
 
+@pytest.mark.parametrize("quoted", ["„--force“", "»/etc/hosts«", "“--force”"])
+def test_an_option_or_path_is_copied_after_any_opening_quote(quoted):
+    assert translate(Scripted(str.upper), f"Use {quoted} now.") == f"USE {quoted} NOW."
+
+
+def test_each_later_line_of_a_text_keeps_its_indentation():
+    assert translate(Scripted(str.upper), "One.\n    Two.\n\n  \tSix.") == "ONE.\n    TWO.\n\n  \tSIX."
+
+
 @pytest.mark.parametrize(
     "text",
     [

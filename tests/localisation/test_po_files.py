@@ -274,6 +274,11 @@ def test_an_exact_match_is_wrapped_as_its_source_is(fill):
     assert targets(fill(header() + entry(source, "c-format"), memory=memory)[0]) == ["Öffnet %s und\nalles daneben"]
 
 
+def test_a_match_that_would_join_a_strings_lines_is_set_aside(fill):
+    content = header() + entry("Open\nfile")
+    assert targets(fill(content, memory={"Open file": "Los"})[0]) == ["Offen\nDatei"]
+
+
 def test_an_exact_match_gives_only_a_plural_form_that_has_its_own_source(fill):
     memory = {"%d file": "%d Akte", "%d files": "%d Akten"}
     assert targets(fill(header() + plural("%d file", "%d files"), memory=memory)[0]) == [["%d Akte", "%d Akten"]]

@@ -5,9 +5,9 @@
 It borrows T5's pieces, and never ends a sentence, so that every decoder does the same number of steps.
 """
 
+import argparse
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import sentencepiece
@@ -20,7 +20,10 @@ VOCABULARY = 58101
 
 
 def main() -> None:
-    folder, pieces_file = Path(sys.argv[1]), model_folder("google-t5/t5-small") / "spiece.model"
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    pieces_file = model_folder("google-t5/t5-small") / "spiece.model"
     folder.mkdir(parents=True, exist_ok=True)
     spm = sentencepiece.SentencePieceProcessor(str(pieces_file))
     pieces = ["</s>", "<unk>", *spm.id_to_piece(list(range(3, len(spm))))]

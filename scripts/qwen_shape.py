@@ -5,8 +5,8 @@
 It borrows SmolLM2's tokeniser and chat template, and fills the vocabulary up with made-up pieces.
 """
 
+import argparse
 import json
-import sys
 from pathlib import Path
 
 import torch
@@ -16,7 +16,9 @@ VOCABULARY = 151936
 
 
 def main() -> None:
-    folder = Path(sys.argv[1])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
     tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
     tokenizer.save_pretrained(folder)
     specification = json.loads((folder / "tokenizer.json").read_bytes())

@@ -74,6 +74,11 @@ def is_english_verb_form(word: str) -> bool:
     return lemma(word, "en") != word.lower() and not _ENGLISH_PLURAL.search(word.lower())
 
 
+def is_no_verb(term: str, language: str | None) -> bool:
+    """Whether we know the language's infinitives, and it has none in any letter case."""
+    return language in _INFINITIVE_ENDINGS and not may_be_verb(term.lower(), language)
+
+
 def may_be_verb(term: str, language: str | None) -> bool:
     """Whether it has a word that looks like an infinitive. Without a rule for the language, none does."""
     endings = _INFINITIVE_ENDINGS.get(language or "", ())

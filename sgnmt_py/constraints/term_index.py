@@ -2,9 +2,17 @@
 
 from typing import NamedTuple
 
-from sgnmt_py.constraints.lemmas import has_own_capital, is_english_verb_form, is_lower_case_word, lemma, may_be_verb
+from sgnmt_py.constraints.lemmas import (
+    has_own_capital,
+    is_english_verb_form,
+    is_lower_case_word,
+    is_no_verb,
+    lemma,
+    may_be_verb,
+)
 from sgnmt_py.constraints.term_words import Word, joined, spellings, words_of
 from sgnmt_py.constraints.termbases.entries import Entries, Entry
+from sgnmt_py.constraints.verb_places import stands_as_verb
 from sgnmt_py.languages import Languages
 
 
@@ -42,7 +50,13 @@ class TermIndex:
                 if entry and not _starts_at_loose_mark(entry, words[first:end]):
                     drops_capital = entry.source[0].isupper() and written[0].islower()
                     found.append(Occurrence(words[first].start, words[end - 1].end, entry, drops_capital))
-        return _without_overlaps(found)
+        return _without_overlaps([each for each in found if not self._is_noun_for_a_verb(each, text)])
+
+    def _is_noun_for_a_verb(self, occurrence: Occurrence, text: str) -> bool:
+        start, end, entry, _ = occurrence
+        if self.source_language != "en" or entry.do_not_translate or not stands_as_verb(text, start, end):
+            return False
+        return all(is_no_verb(term, self.target_language) for term in [*entry.targets, *entry.forbidden])
 
     def _keys(self, term: str) -> set[str]:
         """One word is listed only as it is written, so that `settings` does not match `setting`."""

@@ -71,6 +71,14 @@ def test_a_verb_form_needs_a_translation_that_is_known_for_a_verb():
     assert found({"trigger": "liipaisin"}, "triggered", ("en", "fi")) == []
 
 
+def test_a_noun_does_not_match_where_only_a_verb_can_stand():
+    verbs = ["Cover the pump.", "It doesn't cover frost.", "Stop. Please cover your eyes.", "Use it to cover a hole."]
+    nouns = ["Remove the cover.", "Cover of the pump", "Go to cover 2.", "Give the cover a push.", "It is not cover."]
+    assert [text for text in verbs + nouns if found({"cover": "Abdeckung"}, text)] == nouns
+    for language, verb in [("de", "abdecken"), ("de", "Abdecken"), ("ja", "覆う")]:
+        assert found({"cover": verb}, verbs[0], ("en", language)) == ["Cover"]
+
+
 def test_a_script_without_spaces():
     assert found({"喷嘴": "nozzle", "USB端口": "USB port"}, "把喷嘴插入USB端口。", ("zh", "en")) == ["喷嘴", "USB端口"]
 

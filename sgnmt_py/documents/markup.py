@@ -89,7 +89,7 @@ _KINDS = {
     ),
     "entity": r"&(?:[A-Za-z][\w.-]*+|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});|\\['\"]",
     "emoji": _EMOJI,
-    "line_break": r"(?:\\[nrt])++|[\t\r\n][\t\r\n ]*+",  # with the next line's indentation
+    "line_break": r"(?:\\[nrt])++ *+|[\t\r\n]\s*+",  # with the next line's indentation
     "trade_mark": "[™®℠]",
 }
 _TO_COPY = regex.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()), regex.V1)

@@ -44,7 +44,7 @@ class Recall:
         """The first memory's that keeps to the constraints, and keeps the source's lines apart."""
         required = terms if self._enforces_terms else []
         for translation in filter(None, (memory.recall(source) for memory in self._memories)):
-            if translation.count("\n") < source.strip().count("\n"):
+            if len(translation.splitlines()) < len(source.strip().splitlines()):
                 continue
             if count_met(required, translation) == len(required) and not count_met(avoided, translation):
                 return translation

@@ -1,6 +1,7 @@
 """The outputs that are one file for the whole run: `text`, `nbest` and `jsonl`. Every sentence keeps its place."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from itertools import filterfalse
@@ -9,6 +10,8 @@ from sgnmt_py.errors import SetupError
 from sgnmt_py.sentence import Hypothesis, Result
 from sgnmt_py.vocabulary import Vocabulary
 
+_LINE_BREAK = re.compile(r"[\r\n]\s*")  # with the next line's indentation
+
 
 @dataclass(frozen=True)
 class Style:
@@ -16,8 +19,11 @@ class Style:
     postprocessing: str
     vocabulary: Vocabulary
 
+    def line(self, hypothesis: Hypothesis) -> str:
+        """A record's text can have line breaks, and a byte-level model can write one."""
+        return _LINE_BREAK.sub(" ", self.text(hypothesis))
+
     def text(self, hypothesis: Hypothesis) -> str:
-        """On one line, even if a byte-level model wrote a line break."""
         vocabulary, words = self.vocabulary, hypothesis.words
         if self.postprocessing == "id" and vocabulary.subwords:
             tokens = (token for token in hypothesis.token_ids if token != vocabulary.eos)
@@ -26,16 +32,16 @@ class Style:
             raise SetupError(f"without a model, the word {word!r:.40} has no id: give --postprocessing word")
         if self.postprocessing != "text" and (words is not None or not vocabulary.subwords):
             return " ".join(hypothesis.tokens if words is None else words) or hypothesis.text
-        return hypothesis.text.replace("\n", " ").replace("\r", " ")
+        return hypothesis.text
 
 
 def _text(result: Result, style: Style) -> str:
-    return (style.text(result.hypotheses[0]) if result.hypotheses else "") + "\n"
+    return (style.line(result.hypotheses[0]) if result.hypotheses else "") + "\n"
 
 
 def _nbest(result: Result, style: Style) -> str:
     nothing = 0.0 if result.status == "ok" else float("-inf")
-    entries = [(style.text(each), each.scores, each.score) for each in result.hypotheses]
+    entries = [(style.line(each), each.scores, each.score) for each in result.hypotheses]
     lines = []
     for text, scores, score in entries or [("", dict.fromkeys(style.names, nothing), nothing)]:
         features = " ".join(f"{name}= {total + 0.0:f}" for name, total in scores.items())

@@ -52,6 +52,7 @@ def test_an_option_or_path_is_copied_after_any_opening_quote(quoted):
 
 def test_each_later_line_of_a_text_keeps_its_indentation():
     assert translate(Scripted(str.upper), "One.\n    Two.\n\n  \tSix.") == "ONE.\n    TWO.\n\n  \tSIX."
+    assert translate(Scripted(str.upper), "One.\\n    Two.\n\xa0\xa0Six.") == "ONE.\\n    TWO.\n\xa0\xa0SIX."
 
 
 @pytest.mark.parametrize(

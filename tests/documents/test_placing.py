@@ -85,6 +85,13 @@ def test_every_entry_of_a_list_has_the_terms_and_the_first_is_the_same(t5):
         assert all(stem in each.text.lower() for each in listed.hypotheses)
 
 
+def test_line_breaks_stay_in_a_record_but_not_in_a_line_of_text(t5):
+    result = translated(t5, {"folder": "Mappe"}, "Open the folder.\r\n  Close the window.")
+    style = Style(["nmt"], "text", t5.own_vocabulary)
+    first, second = json.loads(FORMATS["jsonl"](result, style))["hypotheses"][0]["text"].split("\r\n  ")
+    assert FORMATS["text"](result, style) == f"{first} {second}\n"
+
+
 def test_spans_count_in_the_lines_with_their_tags(t5):
     source = "Open <b>the folder</b> %s. Close the folder."
     result = translated(t5, {"folder": "Mappe"}, source)

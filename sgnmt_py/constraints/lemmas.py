@@ -74,9 +74,18 @@ def is_english_verb_form(word: str) -> bool:
     return lemma(word, "en") != word.lower() and not _ENGLISH_PLURAL.search(word.lower())
 
 
+def is_english_infinitive(word: str) -> bool:
+    """Whether the dictionary lists a regular participle under it."""
+    word = word.lower()
+    stems = [word, word[:-1], word + word[-1], word[:-1] + "i"]
+    participles = (stem + ending for stem in stems for ending in ("ed", "ing"))
+    return any(participle != word and lemma(participle, "en") == word for participle in participles)
+
+
 def is_no_verb(term: str, language: str | None) -> bool:
-    """Whether we know the language's infinitives, and it has none in any letter case."""
-    return language in _INFINITIVE_ENDINGS and not may_be_verb(term.lower(), language)
+    """Whether we know the language's infinitives, and none of its words is one, or a form of one."""
+    words = [form for word in re.findall(r"\w+", term) for form in (word.lower(), lemma(word, language))]
+    return language in _INFINITIVE_ENDINGS and not may_be_verb(" ".join(words), language)
 
 
 def may_be_verb(term: str, language: str | None) -> bool:

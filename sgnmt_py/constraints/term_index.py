@@ -54,7 +54,7 @@ class TermIndex:
 
     def _is_noun_for_a_verb(self, occurrence: Occurrence, text: str) -> bool:
         start, end, entry, _ = occurrence
-        if self.source_language != "en" or entry.do_not_translate or not stands_as_verb(text, start, end):
+        if self.source_language != "en" or _is_name(entry) or not stands_as_verb(text, start, end):
             return False
         return all(is_no_verb(term, self.target_language) for term in [*entry.targets, *entry.forbidden])
 
@@ -113,8 +113,7 @@ class TermIndex:
                 return False
         if not (listed[0].istitle() and written[0].islower()):
             return True
-        is_name = entry.do_not_translate or entry.source in entry.targets
-        return not (is_name or (len(listed) == 1 and has_own_capital(listed[0], self.source_language)))
+        return not (_is_name(entry) or (len(listed) == 1 and has_own_capital(listed[0], self.source_language)))
 
     def _fits_word_class(self, entry: Entry, written: list[str]) -> bool:
         """English nouns double as verbs, but `triggered` and `accounting` are not the nouns `trigger` and `account`."""
@@ -127,6 +126,10 @@ class TermIndex:
         if entry.source[0].isupper():
             terms = [term.lower() for term in terms if is_lower_case_word(term.split()[-1], self.target_language)]
         return any(may_be_verb(term, self.target_language) for term in terms)
+
+
+def _is_name(entry: Entry) -> bool:
+    return entry.do_not_translate or entry.source in entry.targets
 
 
 def _starts_at_loose_mark(entry: Entry, words: list[Word]) -> bool:

@@ -79,6 +79,36 @@ def test_a_noun_does_not_match_where_only_a_verb_can_stand():
         assert found({"cover": verb}, verbs[0], ("en", language)) == ["Cover"]
 
 
+@pytest.mark.parametrize(
+    "text", ["It won't cover frost.", "It may not cover frost.", "COVER THE PUMP.", "Note: Cover all pumps."]
+)
+def test_a_verb_is_known_in_any_spelling(text):
+    assert found({"cover": "Abdeckung"}, text) == []
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "text"),
+    [
+        ("user", "Anwender", "Users the administrator has blocked cannot log in."),
+        ("report", "Bericht", "Reports the server sent are lost."),
+        ("support", "Kundendienst", "Why can't support log in?"),
+        ("support", "Kundendienst", "Support this quarter was slow."),
+        ("support", "Kundendienst", "Support all over the world"),
+        ("clipboard", "Zwischenablage", "Copy to clipboard the selected text"),
+        ("manually", "händisch", "You can manually start the pump."),
+        ("by default", "standardmäßig", "By default the file is kept."),
+        ("Zoom", "Zoom", "Zoom the company was founded in 2011."),
+        ("download", "herunterladen…", "Download the file"),
+    ],
+)
+def test_what_only_stands_where_a_verb_could_still_matches(source, target, text):
+    assert len(found({source: target}, text)) == 1
+
+
+def test_a_verb_may_be_translated_by_an_inflected_one():
+    assert found({"click": "cliquez sur"}, "Click the button.", ("en", "fr")) == ["Click"]
+
+
 def test_a_script_without_spaces():
     assert found({"喷嘴": "nozzle", "USB端口": "USB port"}, "把喷嘴插入USB端口。", ("zh", "en")) == ["喷嘴", "USB端口"]
 

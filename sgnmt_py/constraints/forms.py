@@ -54,10 +54,15 @@ def whole_word_forms(forms: Constraint, language: str | None) -> Constraint:
     return tuple(form for stem in stems for form in forms_of(stem, language, compounds=False))
 
 
+def is_german_noun(term: str, language: str | None) -> bool:
+    """Of one word, which may have hyphens."""
+    return language == "de" and " " not in term and term.rpartition("-")[2].istitle()
+
+
 def singular_forms(forms: Constraint, language: str | None) -> Constraint:
     """Those of a German noun that cannot be taken for a plural, as whole words. Other terms keep all their forms."""
     listed = as_listed(forms)
-    if language != "de" or not all(form.text.istitle() and " " not in form.text for form in listed):
+    if not all(is_german_noun(form.text, language) for form in listed):
         return forms
     singulars = {form.text.lower() + ending for form in listed for ending in SINGULAR_ENDINGS}
     whole = (replace(form, stem=False) for form in (*forms, *whole_word_forms(forms, language)))

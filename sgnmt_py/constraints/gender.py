@@ -5,6 +5,7 @@ from enum import Flag, auto
 import regex
 
 from sgnmt_py.constraints.forms import GERMAN_DETERMINER, forms_of
+from sgnmt_py.constraints.lemmas import is_known
 
 
 class Gender(Flag):
@@ -30,6 +31,12 @@ _SUFFIXES = {
     Gender.FEMININE: regex.compile(r"(?:\w{3}(?:ung|heit|keit|schaft|tion|sion|tät)(?<!prung|wung)|kunft|[Mm]utter)\Z"),
     Gender.NEUTER: regex.compile(r"\w{3}(?:ium|gramm|ett|lein|ment)(?<!sument)\Z"),
 }
+# The dictionary joins the forms of homographs, such as `die Steuer` and `das Steuer`. Some other nouns break the rules.
+_MISLEADING = regex.compile(
+    r"(?:band|bund|erbe|gehalt|geisel|geist|hut|kiefer|koppel|leib|leiter|mangel|mark|mast|mensch|schild|ski|steuer"
+    r"|stift|verdienst|wehr|floß|luft|sparnis|(?:zeug|ventil|bohrer|kolben)schaft)\Z",
+    regex.IGNORECASE,
+)
 _OFTEN_FEMININE = ("ie", "ik", "ur", "ei", "enz", "anz", "in")
 _WITHOUT_UMLAUTS = str.maketrans("äöüÄÖÜ", "aouAOU")
 
@@ -39,6 +46,17 @@ def is_article(word: str) -> bool:
 
 
 def disagrees(before: str, of_noun: Gender) -> bool:
+    """Whether the words before a noun are for another gender."""
+    return article_disagrees(before, of_noun) or adjective_disagrees(before.rstrip().rpartition(" ")[2], of_noun)
+
+
+def adjective_disagrees(word: str, of_noun: Gender) -> bool:
+    """Of an adjective's endings, only that of `neues` belongs to one gender."""
+    is_neuter = word.endswith("es") and _ADJECTIVE.fullmatch(word) and not is_article(word)
+    return bool(is_neuter) and Gender.NEUTER not in of_noun
+
+
+def article_disagrees(before: str, of_noun: Gender) -> bool:
     """Whether the text before a noun ends in an article of another gender, perhaps with an adjective and its adverb."""
     article = _last_article(before).lower()
     return bool(article) and not any(_ARTICLES[gender].fullmatch(article) for gender in of_noun)
@@ -56,6 +74,8 @@ def _last_article(text: str) -> str:
 
 def possible_genders(noun: str) -> Gender:
     """Feminine nouns have no genitive s. But an s can also be a plural, as in `Kameras`."""
+    if _MISLEADING.search(noun) or _is_adjective(noun):
+        return ANY_GENDER
     for gender, suffix in _SUFFIXES.items():
         if suffix.search(noun):
             return gender
@@ -67,6 +87,11 @@ def possible_genders(noun: str) -> Gender:
     if f"{noun}n" in forms and noun.endswith("e"):
         return Gender.FEMININE | Gender.WEAK_MASCULINE
     return ANY_GENDER
+
+
+def _is_adjective(noun: str) -> bool:
+    """As in `das Innere`, which can have any article."""
+    return noun.endswith("e") and is_known(f"{noun.lower()}m", "de")
 
 
 def _by_plural(noun: str, forms: set[str]) -> Gender:

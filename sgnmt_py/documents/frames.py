@@ -9,7 +9,7 @@ import regex
 from sgnmt_py.arrays import offsets_of
 from sgnmt_py.constraints.compounds import joined_after, joined_before
 from sgnmt_py.constraints.forms import agreeing_forms, whole_word_forms
-from sgnmt_py.constraints.gender import Gender, disagrees, is_article
+from sgnmt_py.constraints.gender import Gender, adjective_disagrees, article_disagrees, is_article
 from sgnmt_py.constraints.lemmas import is_lower_case_word, may_be_verb
 from sgnmt_py.constraints.phrases import Constraint, as_listed, occurrences
 from sgnmt_py.documents.gaps import Gap, around
@@ -60,7 +60,8 @@ def frame_of(draft: str, gaps: Sequence[Gap], language: str | None) -> Lattice:
 
 def _of_gender(forms: list[str], between: Sequence[str], gender: Gender) -> list[str]:
     """The model expects the gender of its own word, so the right article would fall out of the beam."""
-    return [form for form in forms if not disagrees(" ".join([form, *between, ""]), gender)] or forms
+    fitting = [form for form in forms if not article_disagrees(" ".join([form, *between, ""]), gender)]
+    return [form for form in fitting if not adjective_disagrees(form, gender)] or forms
 
 
 def _in_case_of(gap: Gap, draft: str) -> Constraint:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import regex
 
-from sgnmt_py.constraints.forms import SINGULAR_ENDINGS, forms_of, is_other_word, singular_forms
+from sgnmt_py.constraints.forms import SINGULAR_ENDINGS, forms_of, is_german_noun, is_other_word, singular_forms
 from sgnmt_py.constraints.gender import ANY_GENDER, Gender, disagrees, possible_genders
 from sgnmt_py.constraints.lemmas import is_lower_case_word
 from sgnmt_py.constraints.phrases import Constraint, Phrase, as_listed, count_met, occurrences, whole_word
@@ -106,7 +106,7 @@ class Revision:
         return reduce(operator.or_, (self._gender_of(form.text) for form in as_listed(gap.forms)))
 
     def _gender_of(self, term: str) -> Gender:
-        if self.language != "de" or not term.istitle() or " " in term:
+        if not is_german_noun(term, self.language):
             return ANY_GENDER
         return self.genders.get(term) or possible_genders(term)
 

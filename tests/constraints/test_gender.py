@@ -16,6 +16,16 @@ def test_a_nouns_forms_show_its_gender_or_leave_it_open():
     assert {noun: possible_genders(noun) for noun in expected} == expected
 
 
+@pytest.mark.parametrize("noun", ["Stift", "Bleistift", "Steuer", "Leiter", "Band", "Druckluft", "Innere", "Geist"])
+def test_forms_that_mislead_leave_the_gender_open(noun):
+    assert possible_genders(noun) == ANY_GENDER
+
+
+def test_a_neuter_adjective_disagrees_with_other_genders():
+    assert [gender for gender in (M, F, N) if disagrees("Wählen Sie ein neues ", gender)] == [M, F]
+    assert not disagrees("Teil dieses ", M)
+
+
 def test_an_article_disagrees_only_where_the_noun_shows_its_gender():
     wrong = [("Zieh die ", "Hebel"), ("das neue ", "Anleitung"), ("Eine ", "Ersatzteil"), ("im ", "Funktion")]
     wrong += [("den ", "Verzeichnis"), ("das ", "Schlauch"), ("die neu erstellte ", "Feld"), ("dem ", "Maske")]
@@ -31,6 +41,8 @@ def test_an_article_disagrees_only_where_the_noun_shows_its_gender():
         ("list;Register, das\n", {"Register": N}),
         ("nozzle;Düse {f} | Mundstück (nt.)\n", {"Düse": F, "Mundstück": N}),
         ("en;de;Gender\nlever;Hebel;M\npart;Teil;m\nshare;Teil;n\n", {"Hebel": M, "Teil": M | N}),
+        ("lever;Hebel (Subst., m.)\nnozzle;Düse (f., -n)\npart;Teil (m/n)\n", {"Hebel": M, "Düse": F, "Teil": M | N}),
+        ("en;de;fr;Gender\ndevice;Maschine;appareil;m\n", {}),
         (TBX, {"Hebel": M}),
         ("lever;Hebel (n.)\npull;ziehen (v.)\n", {}),
         ("lever (f.);Hebel\n", {}),

@@ -17,11 +17,12 @@ class Genders:
         self._marks: set[str] = set()
 
     def add(self, term: str, note: str) -> None:
-        """A term can have two, as `Teil` does."""
-        mark = note.strip(_AROUND_A_MARK).lower()
-        if gender := _GENDERS.get(mark):
-            self._by_term[term] = self._by_term.get(term, gender) | gender
-            self._marks.add(mark)
+        """A note can hold more, as `(m., -e)` does, or two genders, as in `Teil (m/n)`."""
+        for part in note.lower().replace("/", ",").split(","):
+            mark = part.strip(_AROUND_A_MARK)
+            if gender := _GENDERS.get(mark):
+                self._by_term[term] = self._by_term.get(term, gender) | gender
+                self._marks.add(mark)
 
     def by_term(self) -> dict[str, Gender]:
         """Where `n` is the only mark, it may mean a noun."""

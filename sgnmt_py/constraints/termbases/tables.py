@@ -235,5 +235,6 @@ def _describes(column: Column, term: Column, columns: list[Column]) -> bool:
         return term == terms[-1]
     to_the_left = [each for each in terms if each.number < column.number]
     between_terms = {each.kind for each in columns if terms[0].number < each.number < terms[-1].number}
-    is_about_one = column.kind in between_terms or column.allows_terms
+    is_one_of_many_genders = column.kind is Kind.GENDER and len(terms) > 2
+    is_about_one = column.kind in between_terms or column.allows_terms or is_one_of_many_genders
     return term == to_the_left[-1] if to_the_left and is_about_one else True

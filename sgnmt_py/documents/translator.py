@@ -15,6 +15,7 @@ from sgnmt_py.documents.recall import Recall
 from sgnmt_py.documents.restoring import needs_attention, restored
 from sgnmt_py.documents.term_uses import Visible, term_uses
 from sgnmt_py.documents.terms import share_out
+from sgnmt_py.documents.untranslated import Retranslator, translates_english
 from sgnmt_py.documents.words import Attention
 from sgnmt_py.errors import InputError
 from sgnmt_py.predictors.contract import Scope
@@ -31,17 +32,22 @@ class Translator:
     """`names` are those of the predictors whose totals a hypothesis lists."""
 
     def __init__(self, searcher: Searcher, names: list[str], splits: bool, markup: Markup | None) -> None:
-        self._searcher, self._names, self._splits = searcher, names, splits
+        self._searcher, self._names = searcher, names
         self._vocabulary = searcher.vocabulary
         self._planner = Planner(searcher.predictors, splits, markup)
         self._markup = markup
         self._samples = searcher.settings.search == "sampling"  # which keep their order, and are never tried again
         self._recall = Recall(searcher.predictors, self._planner)
-        self._is_open = not any(predictor.restricts for predictor in searcher.predictors)
+        is_open = not any(predictor.restricts for predictor in searcher.predictors)
+        self._mends = splits and is_open and not self._samples
+        self._is_exact = searcher.settings.search in EXACT_SEARCHES  # whose answer is the best one, however faulty
         model = next((name for name, each in zip(names, searcher.predictors, strict=False) if each.reader), "")
         self._placer = None
         if places_terms(searcher, self._planner):
             self._placer = Placer(searcher, self._planner, model, self._attention)
+        self._retranslator = None
+        if self._mends and not self._is_exact and translates_english(searcher):
+            self._retranslator = Retranslator(searcher, self._planner, with_terms=not self._placer)
 
     def translate(self, lines: Sequence[Line], cancelled: threading.Event) -> list[Result]:
         results, plans = [], {}
@@ -54,7 +60,7 @@ class Translator:
             except InputError as error:
                 results.append(Result(line.id, "failed", message=str(error)))
         self._search(list(plans.values()), cancelled)
-        if self._splits and self._is_open and not self._samples:
+        if self._mends:
             self._mend_faults(list(plans.values()), cancelled)
         self._restore([part for plan in plans.values() for part in plan.parts])
         results += [self._result(line_id, plan) for line_id, plan in plans.items()]
@@ -78,6 +84,9 @@ class Translator:
         self._search_parts([part for plan in plans for part in plan.parts], cancelled)
         divided = [plan for plan in plans if plan.phrases and len(plan.parts) > 1]
         self._search_parts([part for plan in divided for part in share_out(plan, self._searcher)], cancelled)
+        if self._retranslator:
+            free = [plan for plan in plans if plan.scope is not Scope.VERBATIM]
+            self._retranslator.retranslate([part for plan in free for part in plan.parts], cancelled)
         if self._placer:
             self._placer.place([part for plan in plans for part in plan.parts], cancelled)
 
@@ -91,7 +100,7 @@ class Translator:
         plans = [plan for plan in plans if any(map(self._fault, plan.parts))]
         self._search_unsteered([part for plan in plans for part in plan.parts], cancelled)
         retries = {}
-        if self._searcher.settings.search not in EXACT_SEARCHES:  # whose answer is the best one, however short
+        if not self._is_exact:
             for part in (part for plan in plans if plan.scope is Scope.SENTENCE for part in plan.parts):
                 if Fault.NONE < self._fault(part) < Fault.FAILED:
                     retries[part] = self._planner.in_clauses(part)

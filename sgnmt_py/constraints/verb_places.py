@@ -7,6 +7,7 @@ from sgnmt_py.constraints.lemmas import is_english_infinitive
 _AUXILIARY = r"(?:do|does|did|can|will|would|could|should|must|shall|may|might)"
 _NEGATION = rf"{_AUXILIARY}(?: not|n['’]t)|cannot|(?:can|won)['’]t"
 _BEFORE_A_VERB = re.compile(rf"\b(?:{_NEGATION}|(?:you|we|they) (?:can|may|must|should|will))\s+\Z", re.IGNORECASE)
+_BEFORE_A_SUBJECT = re.compile(r"(?:\A|[.!?,]\s|\bwhy\s)\w+n['’]t\s+\Z", re.IGNORECASE)
 _REST_OF_A_QUESTION = re.compile(r"[^.!?]*\?")
 _BEFORE_A_REQUEST = re.compile(r"(?:\A|[.!?:]\s|\b(?:to|please)\s)\s*\Z", re.IGNORECASE)
 _TIME_OR_PLACE = r"(?:this|these|all) (?:over|time|morning|evening|night|day|week|month|quarter|year|season)s?\b"
@@ -19,6 +20,8 @@ def stands_as_verb(text: str, start: int, end: int) -> bool:
     if not is_english_infinitive(text[start:end]):
         return False
     context = max(start - _LONGEST_CONTEXT, 0), start
-    if _BEFORE_A_VERB.search(text, *context) and not _REST_OF_A_QUESTION.match(text, end):
+    if _BEFORE_A_SUBJECT.search(text, *context) and _REST_OF_A_QUESTION.match(text, end):
+        return False
+    if _BEFORE_A_VERB.search(text, *context):
         return True
     return bool(_START_OF_AN_OBJECT.match(text, end) and _BEFORE_A_REQUEST.search(text, *context))

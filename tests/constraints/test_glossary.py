@@ -80,7 +80,14 @@ def test_a_noun_does_not_match_where_only_a_verb_can_stand():
 
 
 @pytest.mark.parametrize(
-    "text", ["It won't cover frost.", "It may not cover frost.", "COVER THE PUMP.", "Note: Cover all pumps."]
+    "text",
+    [
+        "It won't cover frost.",
+        "It may not cover frost.",
+        "COVER THE PUMP.",
+        "So you can't cover it?",
+        "Note: Cover all pumps.",
+    ],
 )
 def test_a_verb_is_known_in_any_spelling(text):
     assert found({"cover": "Abdeckung"}, text) == []

@@ -45,9 +45,11 @@ class Translator:
         self._placer = None
         if places_terms(searcher, self._planner):
             self._placer = Placer(searcher, self._planner, model, self._attention)
-        self._retranslator = None
+        self._retranslator = self._unsteered_retranslator = None
         if self._mends and not self._is_exact and translates_english(searcher):
             self._retranslator = Retranslator(searcher, self._planner, with_terms=not self._placer)
+            if searcher.if_abstained:
+                self._unsteered_retranslator = Retranslator(searcher.if_abstained, self._planner, with_terms=True)
 
     def translate(self, lines: Sequence[Line], cancelled: threading.Event) -> list[Result]:
         results, plans = [], {}
@@ -119,10 +121,13 @@ class Translator:
             return
         faulty = [part for part in parts if self._fault(part) in (Fault.COPIES, Fault.SHORT)]
         lines = list(map(self._planner.line_to_search, faulty))
-        for part, result in zip(faulty, searcher.search(lines, cancelled), strict=True):
-            is_better = fault_of(part.segment, result, self._vocabulary) < self._fault(part)
-            kept, other = (result, part.result) if is_better else (part.result, result)
-            part.result = _with_more_expansions(kept, other.expansions)
+        results = searcher.search(lines, cancelled)
+        retries = [replace(part, result=result) for part, result in zip(faulty, results, strict=True)]
+        if self._unsteered_retranslator:
+            self._unsteered_retranslator.retranslate(retries, cancelled)
+        for part, retry in zip(faulty, retries, strict=True):
+            kept, other = sorted([part, retry], key=self._fault)
+            part.result = _with_more_expansions(kept.result, other.result.expansions)
 
     def _better(self, part: Part, retry: Plan | None) -> list[Part]:
         if retry is None:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
-from sgnmt_py.constraints.phrases import Phrase
+from sgnmt_py.constraints.lemmas import is_known
+from sgnmt_py.constraints.phrases import Constraint, Phrase
 from sgnmt_py.constraints.terms import outside_of
 from sgnmt_py.documents.faults import fault_of
 from sgnmt_py.documents.plan import Part, Planner
@@ -19,24 +20,35 @@ from sgnmt_py.runtime.searcher import Searcher
 _WORDS_IN_A_RUN = 4
 _LOWER_CASE_WORDS_IN_A_RUN = 3
 _MARKS = '"“”„«».,;:!?()[]'
-# Lists of codes and quotations in other languages have none of these.
+# Lists of codes have none of these. `in`, `a` and `was` are left out, as many languages have them.
 _FUNCTION_WORD = re.compile(
-    "the|a|an|this|that|these|those|your|my|his|her|its|our|their|all|some|no|not|of|to|for|from|in|on|by|with|into"
-    "|and|or|but|if|when|is|are|was|were|be|been|has|have|had|can|will|would|should|it|you|we|they"
+    "the|this|that|these|those|your|my|his|her|its|our|their|some|not|of|to|for|from|by|with|into"
+    "|and|or|but|if|when|is|are|were|be|been|has|have|had|can|would|should|it|you|we|they"
 )
+_QUOTED_LITERAL = re.compile(r"""(?<!\w)["“„«'‘][a-z].{0,200}?["”“»'’](?!\w)""")  # a command, or text to type
 
 
 def copied_pairs(source: str, translation: str) -> list[Phrase]:
     """The pairs of words in runs that both texts have. One that ends in a name, as `in Berlin` does, may be right."""
-    written, own = _words(translation), _words(source)
-    if len(set(written).intersection(own)) < _LOWER_CASE_WORDS_IN_A_RUN:
+    written = _words(translation)
+    if len(set(written).intersection(_words(source))) < _LOWER_CASE_WORDS_IN_A_RUN:
         return []
-    source_runs = set(_runs(own))
-    runs = [run for run in _runs(written) if run in source_runs and _is_plain(run)]
-    if not any(_FUNCTION_WORD.fullmatch(word) for run in runs for word in run):
+    source_runs = {run for stretch in _QUOTED_LITERAL.split(source) for run in _runs(_words(stretch))}
+    runs = [run for run in _runs(written) if run in source_runs and _is_plain_english(run)]
+    if not any(_FUNCTION_WORD.fullmatch(word.lower()) for run in runs for word in run):
         return []
-    pairs = (f"{first} {second}" for run in runs for first, second in pairwise(run) if _is_lower_case(second))
+    pairs = (f"{first} {second}" for run in runs for first, second in pairwise(run) if second.islower())
     return list(map(Phrase, dict.fromkeys(pairs)))
+
+
+def _still_has_most(pairs: Sequence[Phrase], text: str) -> bool:
+    """A model can dodge a ban by joining words, as in `ofyour desktop`."""
+    letters = _squeezed(text)
+    return 2 * sum(_squeezed(pair.text) in letters for pair in pairs) >= len(pairs)
+
+
+def _squeezed(text: str) -> str:
+    return "".join(filter(str.isalnum, text.lower()))
 
 
 def _words(text: str) -> list[str]:
@@ -47,12 +59,12 @@ def _runs(words: list[str]) -> list[tuple[str, ...]]:
     return list(zip(*(words[start:] for start in range(_WORDS_IN_A_RUN)), strict=False))
 
 
-def _is_plain(run: tuple[str, ...]) -> bool:
-    return sum(map(_is_lower_case, run)) >= _LOWER_CASE_WORDS_IN_A_RUN
-
-
-def _is_lower_case(word: str) -> bool:
-    return word.islower() and word.replace("'", "").replace("’", "").isalpha()
+def _is_plain_english(run: tuple[str, ...]) -> bool:
+    """Capitals are counted first, which mostly spares loading the dictionary."""
+    lower_case = [word for word in run if word.islower()]
+    if len(lower_case) < _LOWER_CASE_WORDS_IN_A_RUN:
+        return False
+    return sum(is_known(word, "en") for word in lower_case) >= _LOWER_CASE_WORDS_IN_A_RUN
 
 
 def translates_english(searcher: Searcher) -> bool:
@@ -71,22 +83,24 @@ class Retranslator:
         return self._searcher if self._planner.constraints else self._searcher.varied(Constraints(hard=False))
 
     def retranslate(self, parts: Sequence[Part], cancelled: threading.Event) -> None:
-        """The new result is kept unless it has lost something that the old one had."""
-        lines = {part: line for part in parts if (line := self._line_without_copies(part))}
-        if not lines:
+        """The new result is kept if it is a translation, and has lost nothing that the old one had."""
+        unwanted = {part: pairs for part in parts if (pairs := self._unwanted_pairs(part))}
+        if not unwanted:
             return
+        lines = [self._line_avoiding(part, pairs) for part, pairs in unwanted.items()]
         vocabulary = self._searcher.vocabulary
-        for part, result in zip(lines, self._avoiding.search(list(lines.values()), cancelled), strict=True):
-            is_sound = fault_of(part.segment, result, vocabulary) <= fault_of(part.segment, part.result, vocabulary)
-            kept = result if is_sound else part.result
+        for (part, pairs), result in zip(unwanted.items(), self._avoiding.search(lines, cancelled), strict=True):
+            is_whole = fault_of(part.segment, result, vocabulary) <= fault_of(part.segment, part.result, vocabulary)
+            kept = result if is_whole and not _still_has_most(pairs, result.text) else part.result
             part.result = replace(kept, expansions=part.result.expansions + result.expansions)
 
-    def _line_without_copies(self, part: Part) -> Line | None:
+    def _unwanted_pairs(self, part: Part) -> Constraint:
+        """Those that were copied, and that no required phrase holds."""
         pairs = copied_pairs(part.segment.text, part.result.text)
-        unwanted = pairs and outside_of(self._planner.phrases_to_search(part).required, pairs)
-        if not unwanted:
-            return None
+        return outside_of(self._planner.phrases_to_search(part).required, pairs) if pairs else ()
+
+    def _line_avoiding(self, part: Part, pairs: Constraint) -> Line:
         if self._planner.constraints is None:
-            return part.line._replace(items=(*part.line.items, Gathered([], [unwanted])))
+            return part.line._replace(items=(*part.line.items, Gathered([], [pairs])))
         required, avoided = self._planner.phrases_to_search(part, self._with_terms)
-        return self._planner.line_with(part, Gathered(required, [*avoided, unwanted]))
+        return self._planner.line_with(part, Gathered(required, [*avoided, pairs]))

@@ -1,4 +1,4 @@
-"""Tells whether the translation of a sentence has lost something."""
+"""Tells whether the translation of a sentence has lost or gained something."""
 
 from enum import IntEnum
 
@@ -14,6 +14,10 @@ _LEAST_SHARE = 0.55  # of the source's bytes, and of its pieces
 _PIECES_FORGIVEN = 2
 _LEAST_SHARE_WITHOUT_A_STOP = 0.9
 _LONG_SENTENCE_BYTES = 200
+# Chosen on the short lines of the software training set.
+_MOST_GROWTH = 2  # in bytes, and in characters
+_LETTERS_FORGIVEN = 10
+_MOST_GROWTH_IN_PIECES = 1.5
 _FINAL_STOP = regex.compile(r"(?r)\p{Sentence_Terminal}\W*\Z")
 
 
@@ -51,3 +55,11 @@ def _is_short(source: str, result: Result, vocabulary: Vocabulary) -> bool:
         return True  # a model stops at the longest output that it was trained on
     pieces = len(result.hypotheses[0].tokens) + _PIECES_FORGIVEN
     return share < _LEAST_SHARE and pieces < _LEAST_SHARE * len(vocabulary.source_sizes(source))
+
+
+def is_overlong(source: str, result: Result, vocabulary: Vocabulary) -> bool:
+    text = result.text
+    sizes = [(len(text), len(source)), (len(text.encode()), len(source.encode()))]
+    if any(size <= _MOST_GROWTH * source_size + _LETTERS_FORGIVEN for size, source_size in sizes):
+        return False
+    return len(result.hypotheses[0].tokens) > _MOST_GROWTH_IN_PIECES * len(vocabulary.source_sizes(source))

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import get_args
 
 from sgnmt_py.constraints.phrases import count_met
-from sgnmt_py.documents.faults import Fault, fault_of
+from sgnmt_py.documents.faults import Fault, fault_of, is_overlong
+from sgnmt_py.documents.inventions import ground
 from sgnmt_py.documents.joining import Piece, joined, marked, zipped
 from sgnmt_py.documents.markup import Markup
 from sgnmt_py.documents.placing import Placer, places_terms
@@ -86,9 +87,11 @@ class Translator:
         self._search_parts([part for plan in plans for part in plan.parts], cancelled)
         divided = [plan for plan in plans if plan.phrases and len(plan.parts) > 1]
         self._search_parts([part for plan in divided for part in share_out(plan, self._searcher)], cancelled)
+        free = [part for plan in plans if plan.scope is not Scope.VERBATIM for part in plan.parts]
+        if self._mends:
+            self._ground(free, cancelled)
         if self._retranslator:
-            free = [plan for plan in plans if plan.scope is not Scope.VERBATIM]
-            self._retranslator.retranslate([part for plan in free for part in plan.parts], cancelled)
+            self._retranslator.retranslate(free, cancelled)
         if self._placer:
             self._placer.place([part for plan in plans for part in plan.parts], cancelled)
 
@@ -96,6 +99,12 @@ class Translator:
         lines = [self._planner.line_to_search(part, with_terms=not self._placer) for part in parts]
         for part, result in zip(parts, self._searcher.search(lines, cancelled), strict=True):
             part.result = _with_more_expansions(result, part.result.expansions)
+
+    def _ground(self, parts: list[Part], cancelled: threading.Event) -> None:
+        for part in parts:
+            if is_overlong(part.segment.text, part.result, self._vocabulary):
+                line = self._planner.line_to_search(part, with_terms=not self._placer)
+                ground(part, line, self._searcher.for_line(line), cancelled)
 
     def _mend_faults(self, plans: list[Plan], cancelled: threading.Event) -> None:
         """A sentence that lost something is tried again in clauses. One that stays too short is marked."""

@@ -58,7 +58,8 @@ class Searcher:
         self.if_unconstrained: Searcher | None = None
         """Searches the sentences that neither require nor avoid anything. It lacks the last predictor."""
         self.vocabulary = predictors[0].vocabulary
-        self.reader = next(filter(None, (predictor.reader for predictor in predictors)), None)
+        readers = ((each.reader, float(weight)) for each, weight in zip(predictors, weights, strict=True))
+        self.reader, self.reader_weight = next((pair for pair in readers if pair[0]), (None, 0.0))
         neural = [predictor for predictor in predictors if predictor.is_neural]
         self.batch_rows = min(predictor.batch_rows for predictor in neural or predictors)
         in_lattice = any(each.space is Space.LATTICE for each in predictors)
@@ -113,6 +114,10 @@ class Searcher:
         for searcher in list(waiting):
             search_waiting(searcher)
         return [results[number] for number in range(len(lines))]
+
+    def for_line(self, line: Line) -> "Searcher":
+        """The one that `search` hands this line to."""
+        return self._routed(self._prepare(line))[0]
 
     def _routed(self, task: _Task) -> tuple["Searcher", _Task]:
         """A sentence is searched as it would be without the predictors that have nothing to say about it."""

@@ -1,40 +1,47 @@
-"""Searches again where a translation is far too long for its source, for one that owes more to that source.
+"""Searches again where a translation is far too long for its source, and owes little to it.
 
 Given a word or two, a model can write a stock sentence from its training text. That is likely whatever the source is,
-which is how it is told from a translation (Sennrich et al. 2024).
+which is how it is told from a translation, such as an abbreviation that is spelled out.
 """
 
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from sgnmt_py.arrays import Floats
 from sgnmt_py.documents.faults import fault_of
 from sgnmt_py.documents.plan import Part
 from sgnmt_py.predictors.contract import Branch, Choice
 from sgnmt_py.runtime.feed import Line
 from sgnmt_py.runtime.searcher import Searcher
-from sgnmt_py.sentence import Hypothesis, Result
+from sgnmt_py.sentence import Result
 
-# Chosen on the short lines of the software training set.
+# Chosen on the short lines of the software training set, and on abbreviations.
+_LEAST_GAIN_FROM_THE_SOURCE = 1.75  # nats for a token
 _BEAM = 12
 _PRIOR_WEIGHT = 0.2
 
 
 def ground(part: Part, line: Line, searcher: Searcher, cancelled: threading.Event) -> None:
     """Only in beam search with length normalisation, which is what lets a long and fluent output win."""
-    settings = searcher.settings
+    settings, first = searcher.settings, part.result
     if not (settings.search == "beam" and settings.length_norm and searcher.reader):
+        return
+    [gain] = _mean_scores([first], part.segment.text, searcher) - _mean_scores([first], "", searcher)
+    if gain >= _LEAST_GAIN_FROM_THE_SOURCE:
         return
     beam = max(settings.beam, _BEAM)
     [wide] = searcher.varied(beam=beam, nbest=beam).search([line], cancelled)
-    first = part.result
-    if options := _no_worse(part, _from_each_shorter(wide, settings.nbest), searcher):
-        scores = _contrasted([option.hypotheses[0] for option in options], searcher)
-        part.result = options[scores.index(max(scores))]
-    part.result = replace(part.result, expansions=first.expansions + wide.expansions)
+    options = [first, *(each for each in _options(wide, settings.nbest) if _may_replace(each, part, searcher))]
+    scores = np.array([option.hypotheses[0].score for option in options])
+    charges = _PRIOR_WEIGHT * searcher.readers_weight * _mean_scores(options, "", searcher)
+    best = options[int(np.argmax(scores - charges))]
+    part.result = replace(best, expansions=first.expansions + wide.expansions)
 
 
-def _from_each_shorter(result: Result, nbest: int) -> list[Result]:
+def _options(result: Result, nbest: int) -> list[Result]:
     """Its list, and the rest of that from each hypothesis shorter than the best. No length limit has ended those."""
     hypotheses = result.hypotheses
     lists = [hypotheses[rank:][: nbest or None] for rank in range(len(hypotheses))]
@@ -42,16 +49,16 @@ def _from_each_shorter(result: Result, nbest: int) -> list[Result]:
     return [replace(result, hypotheses=lists[0]), *shorter] if lists else []
 
 
-def _no_worse(part: Part, results: list[Result], searcher: Searcher) -> list[Result]:
-    fault = fault_of(part.segment, part.result, searcher.vocabulary)
-    return [each for each in results if fault_of(part.segment, each, searcher.vocabulary) <= fault]
+def _may_replace(option: Result, part: Part, searcher: Searcher) -> bool:
+    if len(option.text) >= len(part.result.text) or not any(map(str.isalnum, option.text)):
+        return False
+    vocabulary = searcher.vocabulary
+    return fault_of(part.segment, option, vocabulary) <= fault_of(part.segment, part.result, vocabulary)
 
 
-def _contrasted(hypotheses: Sequence[Hypothesis], searcher: Searcher) -> list[float]:
-    """Each score, less a share of what the hypothesis would score with no source."""
+def _mean_scores(results: Sequence[Result], source: str, searcher: Searcher) -> Floats:
+    """The model's, for a token of each one's best hypothesis."""
     assert searcher.reader
-    outputs = [[*each.token_ids, searcher.vocabulary.eos] for each in hypotheses]
-    [priors] = searcher.reader.compare([Choice("", [], [Branch(0, output) for output in outputs])])
-    weight = _PRIOR_WEIGHT * searcher.reader_weight
-    columns = zip(hypotheses, priors.tolist(), outputs, strict=True)
-    return [hypothesis.score - weight * prior / len(output) for hypothesis, prior, output in columns]
+    outputs = [[*each.hypotheses[0].token_ids, searcher.vocabulary.eos] for each in results]
+    [totals] = searcher.reader.compare([Choice(source, [], [Branch(0, output) for output in outputs])])
+    return totals / np.array(list(map(len, outputs)))

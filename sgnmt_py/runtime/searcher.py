@@ -58,8 +58,8 @@ class Searcher:
         self.if_unconstrained: Searcher | None = None
         """Searches the sentences that neither require nor avoid anything. It lacks the last predictor."""
         self.vocabulary = predictors[0].vocabulary
-        readers = ((each.reader, float(weight)) for each, weight in zip(predictors, weights, strict=True))
-        self.reader, self.reader_weight = next((pair for pair in readers if pair[0]), (None, 0.0))
+        self.reader = next(filter(None, (predictor.reader for predictor in predictors)), None)
+        self.readers_weight = sum(weight for each, weight in zip(predictors, weights, strict=True) if each.reader)
         neural = [predictor for predictor in predictors if predictor.is_neural]
         self.batch_rows = min(predictor.batch_rows for predictor in neural or predictors)
         in_lattice = any(each.space is Space.LATTICE for each in predictors)

@@ -31,6 +31,16 @@ def test_an_invention_is_replaced_unless_mending_is_off(t5, source, invention):
     assert result.text and invention not in result.text
 
 
+@pytest.mark.parametrize(("source", "language"), [("ECJ", "de"), ("EP", "de"), ("MEPs", "fr"), ("Pets", "fr")])
+def test_a_long_translation_that_follows_from_its_source_stays(t5_small, source, language):
+    model = Nmt(t5_small, "en", language, device="cpu", precision="float32")
+    assert translated([model], source).text == translated([model], source, split_sentences=False).text
+
+
+def test_an_ensemble_of_one_model_chooses_as_that_does(t5):
+    assert translated([t5, t5], "Mrs").text == translated([t5], "Mrs").text
+
+
 def test_its_list_is_in_the_order_of_the_models_own_scores(t5):
     result = translated([t5], "Expire Group", nbest=3)
     assert result.text == translated([t5], "Expire Group").text

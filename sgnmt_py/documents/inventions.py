@@ -25,7 +25,10 @@ _PRIOR_WEIGHT = 0.2
 
 
 def ground(part: Part, line: Line, searcher: Searcher, cancelled: threading.Event) -> None:
-    """Only in beam search with length normalisation, which is what lets a long and fluent output win."""
+    """Replaces an overlong result by a shorter one that owes more to the source, if a wider search finds one.
+
+    It acts only in beam search with length normalisation, which is what lets a long and fluent output win.
+    """
     settings, first = searcher.settings, part.result
     if not (settings.search == "beam" and settings.length_norm and searcher.reader):
         return
@@ -42,11 +45,16 @@ def ground(part: Part, line: Line, searcher: Searcher, cancelled: threading.Even
 
 
 def _options(result: Result, nbest: int) -> list[Result]:
-    """Its list, and the rest of that from each hypothesis shorter than the best. No length limit has ended those."""
+    """A result for the best hypothesis and for each shorter one, with an n-best list that starts there."""
     hypotheses = result.hypotheses
-    lists = [hypotheses[rank:][: nbest or None] for rank in range(len(hypotheses))]
-    shorter = [Result(result.id, "ok", each) for each in lists if len(each[0].tokens) < len(hypotheses[0].tokens)]
-    return [replace(result, hypotheses=lists[0]), *shorter] if lists else []
+    options = []
+    for rank, hypothesis in enumerate(hypotheses):
+        listed = hypotheses[rank:][: nbest or None]
+        if rank == 0:
+            options.append(replace(result, hypotheses=listed))
+        elif len(hypothesis.tokens) < len(hypotheses[0].tokens):
+            options.append(Result(result.id, "ok", listed))  # no length limit has ended it
+    return options
 
 
 def _may_replace(option: Result, part: Part, searcher: Searcher) -> bool:
@@ -57,7 +65,7 @@ def _may_replace(option: Result, part: Part, searcher: Searcher) -> bool:
 
 
 def _mean_scores(results: Sequence[Result], source: str, searcher: Searcher) -> Floats:
-    """The model's, for a token of each one's best hypothesis."""
+    """The model's log probability per token of each result's best hypothesis, given this source."""
     assert searcher.reader
     outputs = [[*each.hypotheses[0].token_ids, searcher.vocabulary.eos] for each in results]
     [totals] = searcher.reader.compare([Choice(source, [], [Branch(0, output) for output in outputs])])

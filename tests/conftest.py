@@ -16,6 +16,11 @@ if not torch.cuda.is_available():
     sys.modules["triton"] = None
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes stay out of a test's name: an archive holds the time, and parallel workers must collect the same names."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     """No test reads or fills the user's cache folder."""

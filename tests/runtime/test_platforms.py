@@ -25,7 +25,9 @@ import torch
 from sgnmt_py import Decoder, Nmt
 
 sources = [f"A dog runs in the park {number}." for number in range(12)]
-decoder = Decoder([Nmt(sys.argv[1], precision=sys.argv[2], device="cpu")], threads=2, batch_size=32)
+model = Nmt(sys.argv[1], precision=sys.argv[2], device="cpu")
+# A random model loops to the length limit, and mending would search each such output again.
+decoder = Decoder([model], threads=2, batch_size=32, max_len_factor=1, split_sentences=False)
 
 def translate(lines):
     return [result.text for result in decoder.decode(lines)]

@@ -2,6 +2,9 @@ import os
 import sys
 from pathlib import Path
 
+# Idle OpenMP threads would spin on the cores that the other test workers need.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
